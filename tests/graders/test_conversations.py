@@ -99,6 +99,15 @@ def test_a_trimmed_or_summarised_history_is_no_loss(kept):
     assert summaries(chat.spans) == ["PASS"] * 3
 
 
+def test_a_lost_turn_that_is_all_a_trimmed_history_shows_is_noticed():
+    chat = Chat("chat-1")
+    for number in range(4):
+        chat.say(f"Question {number}?", answer=f"Answer {number}.")
+        del chat.history[:-2]
+    assert summaries(chat.spans) == ["PASS"] * 4
+    assert summaries(chat.without(2)) == ["PASS", "PASS", "INCONCLUSIVE steps_missing"]
+
+
 @either_history
 @pytest.mark.parametrize(
     ("tools", "story", "expected"),

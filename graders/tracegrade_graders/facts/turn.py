@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from itertools import pairwise
 
 from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.values import holds_mask
@@ -20,6 +21,11 @@ from tracegrade_schemas.policy import Evidence, Policy
 
 NO_POLICY = CompiledPolicy(Policy(evidence=Evidence(authorization="none", receipt="optional")), ())
 _OWN_EVIDENCE = Evidence(authorization="none")
+_STRAY = Reason(
+    "evidence.turn_missing",
+    "A run with this conversation id has lost its root, and with it any tenant or trial id, so it may be a turn of "
+    "this conversation. Check that every turn's root span is exported.",
+)
 _APART = {
     Apart.TOO_MANY_TURNS: (
         f"Over {MOST_TURNS} runs share this conversation id, so earlier ones were not consulted. Give each "
@@ -75,6 +81,11 @@ class Turn:
         return None if self._waited >= MOST_TURNS_PAUSED or self.history.resumption.is_resumed else self.paused
 
     @property
+    def next_if_gone(self) -> GoneTurn | None:
+        after = next((later for turn, later in pairwise(self.run.thread) if turn is self.run), None)
+        return after if isinstance(after, GoneTurn) else None
+
+    @property
     def follows_previous(self) -> bool:
         """Whether its content, and not only the clocks, shows that it came after the turn before."""
         resumes_it = self.history.resumption.is_resumed and self.paused is self.previous
@@ -86,6 +97,8 @@ class Turn:
         recalled = self.recollection.losses if self.recollection and not self._has_gone_turns else []
         resumption = following.history.resumption if following and following.paused is self else None
         losses = [*(loss.reason for loss in recalled), *self._choice_losses]
+        if any(turn.is_stray for turn in (*self.gone, self.next_if_gone) if turn):
+            losses.append(_STRAY._replace(span_ids=(self.history.nodes[0].id,)))
         return Completeness(self.history, self.evidence, resumption, losses)
 
     def under(self, policy: CompiledPolicy) -> "Turn":
@@ -128,7 +141,7 @@ class Turn:
             message, tools = _APART[self.run.apart]
             return [Loss(Reason("evidence.turn_missing", message), tools)]
         lost = self.previous.lost_before if self.previous else []
-        new = [_lost(turn.header.run_id, "has expired, was erased or cannot be read", turn.tools) for turn in self.gone]
+        new = [_loss_of(turn) for turn in self.gone]
         if (previous := self.previous) and (
             (whole := previous.completeness(self)).may_hide_steps or whole.is_unverified
         ):
@@ -142,6 +155,12 @@ class Turn:
             recalled = (loss.tools for loss in self.recalled.losses if loss.tools)
             new += [_lost(self.run.id, "recalls calls that are gone", tools) for tools in recalled]
         return _merged([*lost, *new]) if new else lost
+
+
+def _loss_of(turn: GoneTurn) -> Loss:
+    if turn.is_stray:
+        return Loss(_STRAY)
+    return _lost(turn.header.run_id, "has expired, was erased or cannot be read", turn.tools)
 
 
 def _lost(run_id: str, fate: str, tools: frozenset[str] | None) -> Loss:

@@ -1,7 +1,6 @@
 """A run among the other turns of its conversation."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from tracegrade_graders.base.logic import Truth, Unknown, unknown
 from tracegrade_graders.facts.call import Call
@@ -67,9 +66,7 @@ class Turns:
     @property
     def next_is_gone(self) -> Unknown | None:
         """Then nobody knows whether it went on with this one's task."""
-        thread = self.own.run.thread
-        after = next((later for turn, later in pairwise(thread) if turn is self.own.run), None)
-        if not isinstance(after, GoneTurn):
+        if (after := self.own.next_if_gone) is None:
             return None
         message = f"The task may go on in the conversation's run {after.header.run_id}, which cannot be read."
         return unknown("turn_missing", message, self.own.history.nodes[0].id)

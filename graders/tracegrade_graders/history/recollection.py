@@ -33,6 +33,8 @@ class Record:
     has_texts: bool = True
     exchanges: int = 1
     """How many times the user spoke in it, or in lost turns that it was the first to show."""
+    window: int = 0
+    """How many exchanges its history showed, where each was kept word for word."""
 
 
 class Recollection:
@@ -85,6 +87,10 @@ class Recollection:
             del exchanges[0]
         # Applications reword what they store. So an unknown text counts only after one that was kept as it was.
         kept = next((place for place, (_, answered) in enumerate(exchanges) if answered <= known), len(exchanges))
+        if all(answered <= known for _, answered in exchanges):
+            self.record.window = len(exchanges)
+        elif earlier and earlier[-1].window == len(exchanges):
+            kept = 0  # the same window, moved on
         is_readable = all(turn.has_texts for turn in earlier)
         unknown = [asked | answered for asked, answered in exchanges[kept:] if known.isdisjoint(asked | answered)]
         if self._follows_pause and exchanges and not exchanges[-1][1] <= known:

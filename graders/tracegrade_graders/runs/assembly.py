@@ -14,6 +14,7 @@ from tracegrade_graders.runs.conversations import (
     TurnHeader,
     conversation_id_in,
     opening_of,
+    strays_among,
     threads_of,
 )
 from tracegrade_graders.runs.gateway_precedence import correct_calls, without_impostors
@@ -149,7 +150,8 @@ class Run:
         tenant, user, trial = (self._stated(name, nodes) for name in (names.TENANT_ID, names.USER_ID, names.TRIAL_ID))
         if self.mixes_conversations:
             user = f"the several users of {self.id}"  # so that it vouches for none of them
-        return TurnHeader(self.started_ns, self.id, tenant, conversation_id, user, trial, opening_of(nodes))
+        is_stray = not (self.root_is_certain or (tenant and trial))
+        return TurnHeader(self.started_ns, self.id, tenant, conversation_id, user, trial, opening_of(nodes), is_stray)
 
     @cached_property
     def mixes_conversations(self) -> bool:
@@ -214,6 +216,7 @@ def join_turns(runs: Iterable[Run], gone: Iterable[GoneTurn] = ()) -> None:
     """Sets each run's `thread`. `gone` are further turns of the same conversations."""
     turns: dict[TurnHeader, Run | GoneTurn] = {turn.header: turn for turn in gone}
     turns |= {run.header: run for run in runs if run.header}
+    turns |= {turn.header: turn for turn in strays_among(turns)}
     joined, apart = threads_of(turns)
     threads = {header: thread for headers in joined for thread in [[turns[h] for h in headers]] for header in headers}
     for header, run in turns.items():

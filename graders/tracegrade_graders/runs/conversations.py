@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from tracegrade_schemas import attributes as names
 
 MOST_TURNS = 500  # an id with more is taken for one that the application never changes
 MOST_TURNS_PAUSED = 10  # a pause is resumed by one of the next so many
+MOST_STRAYS = 20  # of one id; the first already leaves all later turns in doubt
+STRAY = "of unknown owner"  # in place of a run's id, which may be another tenant's
 WITH_HISTORY = 1
 _SOURCES = (names.CONVERSATION_ID, names.GEN_AI_CONVERSATION_ID, names.SESSION_ID, hints.THREAD)
 _ANY_SOURCE = frozenset(_SOURCES)
@@ -31,6 +33,20 @@ class TurnHeader(NamedTuple):
     trial_id: str = ""
     opening: int = 0
     """See `opening_of`."""
+    is_stray: bool = False
+    """It lacks a tenant or a trial id, and has lost a span that may have named them."""
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        return self.tenant_id, self.trial_id, self.conversation_id
+
+    @property
+    def looser_names(self) -> list[tuple[str, str, str]]:
+        """Those that a stray turn of its conversation would be left with."""
+        found = {
+            (tenant, trial, self.conversation_id) for tenant in ("", self.tenant_id) for trial in ("", self.trial_id)
+        }
+        return sorted(found - {self.names})
 
 
 class GoneTurn(NamedTuple):
@@ -39,6 +55,10 @@ class GoneTurn(NamedTuple):
     header: TurnHeader
     tools: frozenset[str] | None
     """Those that it called; None where that is not known."""
+
+    @property
+    def is_stray(self) -> bool:
+        return self.header.run_id == STRAY
 
 
 class Apart(Enum):
@@ -113,11 +133,21 @@ def is_placeholder_id(conversation_id: str) -> bool:
     return not conversation_id.strip("0-") or conversation_id.lower() in _PLACEHOLDERS
 
 
+def strays_among(headers: Collection[TurnHeader]) -> Iterator[GoneTurn]:
+    """A stand-in for each stray in each conversation that it may belong to. Its content may be another tenant's."""
+    strays: dict[tuple[str, str, str], list[TurnHeader]] = defaultdict(list)
+    for header in sorted(each for each in headers if each.is_stray):
+        strays[header.names].append(header)
+    for own in {each.names: each for each in headers}.values() if strays else ():
+        for stray in (each for looser in own.looser_names for each in strays.get(looser, [])[:MOST_STRAYS]):
+            yield GoneTurn(stray._replace(run_id=STRAY, tenant_id=own.tenant_id, trial_id=own.trial_id), None)
+
+
 def threads_of(headers: Iterable[TurnHeader]) -> Threads:
     """A turn's place depends only on the first MOST_TURNS of its id, and on as many of its id and user."""
     by_id: dict[tuple[str, str, str], list[TurnHeader]] = defaultdict(list)
     for header in sorted(headers):
-        by_id[header.tenant_id, header.trial_id, header.conversation_id].append(header)
+        by_id[header.names].append(header)
     threads = Threads([], {})
     for turns in by_id.values():
         _split_by_user(turns, threads)

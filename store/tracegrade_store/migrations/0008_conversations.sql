@@ -4,7 +4,7 @@ ALTER TABLE run_states ADD COLUMN IF NOT EXISTS conversation_id String CODEC(ZST
 ALTER TABLE run_states ADD COLUMN IF NOT EXISTS turn Tuple(
     conversation UInt64, speaker UInt64, started_ns Int64, spans UInt32, first_ns Int64, last_ns Int64, clock UInt32,
     skew_ns Int64, knows_tools Bool, tools Array(String), is_open Bool, is_paused Bool, context UInt64,
-    opening UInt64
+    opening UInt64, is_stray Bool, looser Array(UInt64)
 ) CODEC(ZSTD(1));
 
 -- Orders the keys of a conversation, so that its first turns are found without reading the others' states.
@@ -16,6 +16,7 @@ CREATE TABLE IF NOT EXISTS gone_turns (
     speaker UInt64,
     started_ns Int64,
     spans UInt32,
+    is_stray Bool,
     gone_on Date DEFAULT today()
 )
 ENGINE = ReplacingMergeTree(gone_on)

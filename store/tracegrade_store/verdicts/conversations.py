@@ -10,6 +10,11 @@ from tracegrade_store.verdicts.run_states import RunState, states_of
 from tracegrade_store.verdicts.turns import Place
 
 _IDS_PER_QUERY = 2000  # a server takes 128 KiB in one parameter
+_MOST_KEYS = 8000  # read for one id, however many of them are stale
+_FIRST_WITH_KEYS = (
+    "run_states FINAL WHERE state != 'retired' AND run_id IN (SELECT run_id FROM run_keys WHERE kind = {kind:String}"
+    f" AND key IN {{texts:Array(String)}} ORDER BY started_ns, run_id LIMIT {_MOST_KEYS} BY key)"
+)
 _RUNS_WITH_ID = (
     "SELECT run_id, tenant_id, user_id, status, turn.conversation AS conversation, turn.started_ns AS started_ns"
     " FROM run_states FINAL"
@@ -23,6 +28,13 @@ class ConversationRun(NamedTuple):
     tenant_id: str
     user_id: str
     status: Status
+
+
+class Stray(NamedTuple):
+    place: Place
+    run_id: str
+    """Empty where it has expired or was erased."""
+    opening: int
 
 
 class FirstTurns(NamedTuple):
@@ -92,16 +104,37 @@ def first_turns(db: Database, places: Collection[Place], by: Literal["turn", "sp
             and (getattr(state.turn.place, column), state.turn.place.started_ns) == (key, started_ns)
         )
         found.cut.update(key for (key, _), count in listed.items() if count == limit)
-        keys = {key for key in keys if listed[key, True] == limit and current[key] < most}
+        keys = {key for key in keys if listed[key, True] == limit < _MOST_KEYS and current[key] < most}
         limit *= 4
     return found
+
+
+def strays_in(db: Database, conversations: Collection[int]) -> list[Stray]:
+    rows = db.rows(
+        "SELECT turn.conversation, turn.speaker, turn.started_ns, run_id, turn.opening"
+        f" FROM {_FIRST_WITH_KEYS} AND turn.is_stray UNION ALL"
+        " SELECT conversation, speaker, started_ns, '', toUInt64(0) FROM gone_turns"
+        " WHERE conversation IN {keys:Array(UInt64)} AND is_stray SETTINGS max_threads = 1",
+        {"kind": "stray", "texts": [*map(str, conversations)], "keys": [*conversations]},
+    )
+    return [Stray(Place(*row[:3]), *row[3:]) for row in rows]
+
+
+def places_reached_from(db: Database, conversations: Collection[int]) -> list[Place]:
+    """One for each speaker whom a stray turn in these conversations may belong to."""
+    rows = db.rows(
+        f"SELECT turn.conversation, turn.speaker, min(turn.started_ns) FROM {_FIRST_WITH_KEYS}"
+        " AND conversation_id != '' GROUP BY turn.conversation, turn.speaker SETTINGS max_threads = 1",
+        {"kind": "looser", "texts": [*map(str, conversations)]},
+    )
+    return [Place(*row) for row in rows]
 
 
 def keep_places(db: Database, condition: str, **parameters: object) -> None:
     """For runs that are about to be deleted."""
     db.command(
-        "INSERT INTO gone_turns (conversation, speaker, started_ns, spans)"
-        " SELECT turn.conversation, turn.speaker, turn.started_ns, turn.spans FROM run_states FINAL"
+        "INSERT INTO gone_turns (conversation, speaker, started_ns, spans, is_stray)"
+        " SELECT turn.conversation, turn.speaker, turn.started_ns, turn.spans, turn.is_stray FROM run_states FINAL"
         f" WHERE state != 'retired' AND conversation_id != '' AND {condition}",
         parameters,
     )

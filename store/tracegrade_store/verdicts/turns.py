@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 _FIELDS = (
     "conversation speaker started_ns spans first_ns last_ns clock skew_ns knows_tools tools is_open is_paused context"
-    " opening"
+    " opening is_stray looser"
 )
 TURN_COLUMNS = ", ".join(["conversation_id", *(f"turn.{name}" for name in _FIELDS.split())])
 
@@ -15,7 +15,7 @@ class Place(NamedTuple):
     conversation: int
     """Of the tenant, the trial and the id."""
     speaker: int
-    """Of those and the user; 0 where the turn names none."""
+    """That, XOR a digest of the user; 0 where the turn names none."""
     started_ns: int
 
 
@@ -45,21 +45,26 @@ class StoredTurn(NamedTuple):
     """A digest of the other turns as they stood when it was graded."""
     opening: int = 0
     """A digest by which a conversation that begins all over again is known."""
+    is_stray: bool = False
+    """It has settled without the span that may have named its tenant or trial."""
+    looser: tuple[int, ...] = ()
+    """The conversations in which a stray turn of its own would stand."""
 
 
 def turn_from(conversation_id: str, *values: Any) -> StoredTurn | None:
     """Takes `TURN_COLUMNS`."""
     if not conversation_id:
         return None
-    knows_tools, tools, *rest = values[8:]
+    knows_tools, tools, *rest, looser = values[8:]
     place, extent = Place(*values[:3]), Extent(*values[4:8])
-    return StoredTurn(conversation_id, place, values[3], extent, tuple(tools) if knows_tools else None, *rest)
+    turn = StoredTurn(conversation_id, place, values[3], extent, tuple(tools) if knows_tools else None, *rest)
+    return turn._replace(looser=tuple(looser))
 
 
 def turn_row(turn: StoredTurn) -> dict[str, Any]:
     tools = turn.tools is not None, turn.tools or ()
     values = [*turn.place, turn.spans, *turn.extent, *tools, turn.is_open, turn.is_paused, turn.context, turn.opening]
-    return {"conversation_id": turn.conversation_id, "turn": values}
+    return {"conversation_id": turn.conversation_id, "turn": [*values, turn.is_stray, turn.looser]}
 
 
 def turn_keys(turn: StoredTurn | None) -> set[tuple[str, str, int]]:
@@ -67,5 +72,6 @@ def turn_keys(turn: StoredTurn | None) -> set[tuple[str, str, int]]:
     if turn is None:
         return set()
     conversation, speaker, started_ns = turn.place
-    keys = {"conversation": turn.conversation_id, "turn": conversation, "speaker": speaker}
-    return {(kind, str(key), started_ns) for kind, key in keys.items() if key}
+    keys = [("conversation", turn.conversation_id), ("turn", conversation), ("speaker", speaker)]
+    keys += [("stray", turn.is_stray and conversation), *(("looser", each) for each in turn.looser)]
+    return {(kind, str(key), started_ns) for kind, key in keys if key}

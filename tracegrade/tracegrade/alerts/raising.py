@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tracegrade.config.alerts import Kind
 from tracegrade.config.settings import Settings
-from tracegrade.worker.regrade import ROOTLESS_PATIENCE
+from tracegrade.worker.publishing import ROOTLESS_PATIENCE
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database

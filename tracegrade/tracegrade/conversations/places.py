@@ -26,20 +26,27 @@ class SpanCounts:
 
 
 def place_of(header: TurnHeader) -> Place:
-    names = header.tenant_id, header.trial_id, header.conversation_id
-    return Place(_digest(*names), _digest(*names, header.user_id) if header.user_id else 0, _int64(header.started_ns))
+    conversation = _digest(*header.names)
+    speaker = conversation ^ _digest(header.conversation_id, header.user_id) if header.user_id else 0
+    return Place(conversation, speaker, _int64(header.started_ns))
+
+
+def moved(place: Place, conversation: int) -> Place:
+    """The same user's place at the same time, under another tenant or trial."""
+    return Place(conversation, place.speaker and place.speaker ^ place.conversation ^ conversation, place.started_ns)
 
 
 def turn_of(run: Run, spans: int, skew_ns: int = 0) -> StoredTurn | None:
     """Its id is not masked yet."""
-    if run.header is None:
+    if (header := run.header) is None:
         return None
     nodes = [node for trace in run.traces for node in trace.nodes]
     first_ns, last_ns = min(node.start for node in nodes), max(node.end for node in nodes)
     has_one_clock = all(node.clock == nodes[0].clock for node in nodes)
     clock = zlib.crc32(ascii(sorted(nodes[0].span.resource.items())).encode()) if has_one_clock else 0
     extent = Extent(_int64(first_ns), _int64(last_ns), clock, _int64(skew_ns))
-    return StoredTurn(run.header.conversation_id, place_of(run.header), spans, extent, opening=run.header.opening)
+    turn = StoredTurn(header.conversation_id, place_of(header), spans, extent, opening=header.opening)
+    return turn._replace(is_stray=header.is_stray, looser=tuple(_digest(*names) for names in header.looser_names))
 
 
 def _digest(*names: str) -> int:

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
+from tracegrade.conversations.places import moved
 from tracegrade_graders import TurnHeader
-from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, Apart, threads_of
+from tracegrade_graders.runs.conversations import MOST_STRAYS, MOST_TURNS, MOST_TURNS_PAUSED, STRAY, Apart, threads_of
 from tracegrade_store.engine.database import Database
-from tracegrade_store.verdicts.conversations import first_turns
+from tracegrade_store.verdicts.conversations import Stray, first_turns, strays_in
 from tracegrade_store.verdicts.run_states import RunState
 from tracegrade_store.verdicts.turns import Extent, Place, StoredTurn
 
@@ -60,8 +61,12 @@ class StoredThreads:
         self.states |= states
         self._gone |= gone
         speakers = {0, *(place.speaker for place in whole)}
-        for conversation, members in self._members(in_hand).items():
-            for thread in _threads(members):
+        found = self._members(in_hand)
+        strays = self._strays(db, {each for members in found.values() for each in members[0].turn.looser})
+        for conversation, members in found.items():
+            own = members[0].turn
+            stand_ins = [_stand_in(stray, own) for each in own.looser for stray in strays[each][:MOST_STRAYS]]
+            for thread in _threads([*members, *stand_ins]):
                 if conversation not in cut or all(turn.place.speaker in speakers for _, turn in thread.members):
                     self.positions |= {each.header.run_id: (thread, at) for at, each in enumerate(thread.members)}
 
@@ -72,6 +77,15 @@ class StoredThreads:
             is_stored = run_id in self.states and run_id not in self._in_hand
             if is_stored and turn.spans and turn.context != thread.context(position, turn):
                 found.append(self.states[run_id])
+        return found
+
+    def _strays(self, db: Database, conversations: set[int]) -> dict[int, list[Stray]]:
+        stored = strays_in(db, conversations) if conversations else []
+        strays = [stray for stray in stored if stray.run_id not in self._in_hand]
+        strays += [Stray(t.place, run_id, t.opening) for run_id, t in self._in_hand.items() if t and t.is_stray]
+        found: dict[int, list[Stray]] = defaultdict(list)
+        for stray in sorted(strays, key=lambda stray: (stray.place.started_ns, stray.run_id)):
+            found[stray.place.conversation].append(stray)
         return found
 
     def _first_named(self, conversations: set[int]) -> Iterator[Place]:
@@ -105,6 +119,12 @@ def _member(run_id: str, turn: StoredTurn) -> Member:
     return Member(
         TurnHeader(started_ns, run_id, "", turn.conversation_id, str(speaker or ""), opening=turn.opening), turn
     )
+
+
+def _stand_in(stray: Stray, beside: StoredTurn) -> Member:
+    place = moved(stray.place, beside.place.conversation)
+    extent = Extent(place.started_ns, place.started_ns)
+    return _member(STRAY, StoredTurn(beside.conversation_id, place, 0, extent, opening=stray.opening))
 
 
 def _threads(members: list[Member]) -> Iterator[Thread]:

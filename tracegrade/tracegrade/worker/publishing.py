@@ -5,9 +5,17 @@ from dataclasses import replace
 
 import orjson
 
+from tracegrade_graders import Run
 from tracegrade_schemas.verdict import Effect, Verdict
 from tracegrade_store.verdicts.run_states import Change, RunState
 from tracegrade_store.verdicts.turns import StoredTurn
+
+ROOTLESS_PATIENCE = 20
+
+
+def settles_ns_of(run: Run, settle: float, now_ns: int) -> int:
+    wait = settle * (ROOTLESS_PATIENCE if run.root_missing else 1)
+    return max((span.arrived_ns for span in run.spans), default=now_ns) + int(wait * 1e9)
 
 
 def next_state(

@@ -28,9 +28,12 @@ class Races:
         for change in plan.changes:
             after, effects_before = change.after, change.before.effects if change.before else ()
             # Traces too, since two workers can differ on which run a trace belongs to.
+            name: Subject
             for name in (after.run_id, *after.trace_ids):
                 traces_of.setdefault(name, set()).update(after.trace_ids)
             traces_of |= {effect.task.loosest: set() for effect in (*effects_before, *after.effects)}
+            for name in after.turn.looser if after.turn else ():  # where a stray turn of its own would be written
+                traces_of.setdefault(name, set()).update(after.trace_ids)
             turns = (after.turn, change.before.turn if change.before else None)
             traces_of |= {turn.place.conversation: set() for turn in turns if turn}
         if not traces_of:

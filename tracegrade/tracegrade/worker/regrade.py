@@ -10,7 +10,7 @@ from tracegrade.conversations.cache import TurnCache
 from tracegrade.conversations.joining import OverBudget
 from tracegrade.privacy.guard import final_changes, runs_beside
 from tracegrade.worker.neighbours import concerned
-from tracegrade.worker.publishing import next_state, retired
+from tracegrade.worker.publishing import next_state, retired, settles_ns_of
 from tracegrade.worker.turns import TurnsInHand, may_have_lost_proof, rests_on_gone_turns
 from tracegrade_graders import Grade, Run, assemble, grade, ungraded
 from tracegrade_graders.facts.deliveries import tasks_of, unread_effects
@@ -26,7 +26,6 @@ from tracegrade_store.verdicts.run_states import Change, RunState, states_of, st
 from tracegrade_store.verdicts.turns import Place
 from tracegrade_store.workers.worker_state import SPAN_BYTES, Sizes, run_size, trace_sizes
 
-ROOTLESS_PATIENCE = 20
 _OWNERS = ("agent", "versions", "user_id", "tenant_id", "task_id", "task_type", "trial_id", "conversation_id")
 
 Subject = str | TaskKey | int  # a run, a task by its loosest key, or a conversation
@@ -66,7 +65,7 @@ class Regrade:
         self._before: dict[str, RunState] = {}
         self._expired: dict[str, RunState] = {}
         self._unread: dict[str, tuple[Effect, ...]] = {}
-        self._turns = TurnsInHand(db, rulebook, settings, cache)
+        self._turns = TurnsInHand(db, rulebook, settings, cache, self._now_ns)
         self._plan = Plan(places=self._turns.places, postponed=self._turns.postponed)
 
     def plan(self, trace_ids: Collection[str], is_hurried: bool = False) -> Plan:
@@ -219,9 +218,8 @@ class Regrade:
 
     def _record(self, graded: Grade) -> None:
         arrivals = [span.arrived_ns for span in graded.run.spans] or [self._now_ns]
-        wait = self._settle * (ROOTLESS_PATIENCE if graded.run.root_missing else 1)
         before = self._before.get(graded.run.id)
-        settles_ns = max(arrivals) + int(wait * 1e9)
+        settles_ns = settles_ns_of(graded.run, self._settle, self._now_ns)
         verdict = self._with_owners(graded.verdict) if graded.is_ungraded else graded.verdict
         turn = self._turns.graded(graded)
         earlier = self._stored(graded.run.id) if before and may_have_lost_proof(graded, turn, before) else None

@@ -8,6 +8,7 @@ from tracegrade.conversations.cache import Loaded, TurnCache
 from tracegrade.conversations.joining import Joiner
 from tracegrade.conversations.places import SpanCounts, turn_of
 from tracegrade.conversations.threads import StoredThreads, Thread, has_same_past
+from tracegrade.worker.publishing import settles_ns_of
 from tracegrade_graders import GoneTurn, Grade, Run
 from tracegrade_graders.checks.registry import code_named
 from tracegrade_graders.explain.verdict import owners_of
@@ -16,6 +17,7 @@ from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_schemas.span import Span
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
+from tracegrade_store.verdicts.conversations import places_reached_from
 from tracegrade_store.verdicts.run_states import RunState
 from tracegrade_store.verdicts.turns import Place, StoredTurn
 from tracegrade_store.workers.worker_state import Sizes, run_size
@@ -26,8 +28,10 @@ _UNGRADED = {f"evidence.{name}" for name in ("grader_error", "too_complex", "run
 
 
 class TurnsInHand:
-    def __init__(self, db: Database, rulebook: Rulebook, settings: Settings, cache: TurnCache | None) -> None:
-        self._db, self._rulebook = db, rulebook
+    def __init__(
+        self, db: Database, rulebook: Rulebook, settings: Settings, cache: TurnCache | None, now_ns: int
+    ) -> None:
+        self._db, self._rulebook, self._settle, self._now_ns = db, rulebook, settings.settle, now_ns
         self._joiner = Joiner(db, settings, cache)
         self._spans: list[list[Span]] = []
         self._outlines: dict[str, StoredTurn] = {}
@@ -51,12 +55,15 @@ class TurnsInHand:
     def join(self, runs: list[Run], replaced: Iterable[RunState], sizes: Sizes) -> list[tuple[Run, RunState]]:
         """Gives the stored turns that are now out of date. `replaced` are the states that the plan writes over."""
         before = {state.run_id: state for state in replaced if state.turn}
-        self._take([run for run in runs if run.header], sizes)
+        self._take([run for run in runs if run.header], sizes, before)
         for run in runs:
             if run.error:
                 self.ungraded(run.id, before.get(run.id))
         self._turns = dict.fromkeys(before) | self._turns
-        self.places |= {turn.place for turn in (*self._turns.values(), *(s.turn for s in before.values())) if turn}
+        turns = [turn for turn in (*self._turns.values(), *(state.turn for state in before.values())) if turn]
+        self.places |= {turn.place for turn in turns}
+        if with_strays := {turn.place.conversation for turn in turns if turn.is_stray}:
+            self.places.update(places_reached_from(self._db, with_strays))
         if not self.places:
             return []
         threads = StoredThreads(self._db, self.places, self._turns)
@@ -72,6 +79,8 @@ class TurnsInHand:
         run_id, verdict = graded.run.id, graded.verdict
         if (turn := self._turns.get(run_id)) is None or run_id not in self._positions:
             return turn
+        if verdict.verdict == "FAIL" and graded.run.header and graded.run.header.is_stray and not turn.is_stray:
+            self.postponed.add(graded.run.trace_ids[0])  # it is published now, so no timer will come back to it
         reading: Turn | None = graded.run.reading  # a lone turn has none, and is graded again with the next
         is_paused = bool(reading and reading.history.pause)
         turn = turn._replace(tools=tools_of(verdict), is_open=_is_open(verdict, self._rulebook), is_paused=is_paused)
@@ -82,7 +91,9 @@ class TurnsInHand:
         """It keeps its place, as a turn that cannot be read."""
         turn = self._outlines.get(run_id) or (before.turn if before else None)
         if turn:
-            turn = self._turns[run_id] = StoredTurn(turn.conversation_id, turn.place, 0, turn.extent)
+            turn = self._turns[run_id] = StoredTurn(
+                turn.conversation_id, turn.place, 0, turn.extent, is_stray=turn.is_stray, looser=turn.looser
+            )
         return turn
 
     def release(self) -> None:
@@ -99,12 +110,17 @@ class TurnsInHand:
             else:
                 yield from states
 
-    def _take(self, runs: list[Run], sizes: Sizes) -> None:
+    def _take(self, runs: list[Run], sizes: Sizes, before: dict[str, RunState]) -> None:
         counts = SpanCounts()
         for spans in self._spans if runs else ():
             counts.add(spans)
         for run in runs:
-            self._turns[run.id] = masked_turn(run, counts.of(run), self._rulebook)
+            turn = masked_turn(run, counts.of(run), self._rulebook)
+            is_published = run.id in before and before[run.id].state == "published"
+            if turn and turn.is_stray and run.root_missing and not is_published:
+                # Every root comes last. Until it is overdue, no other turn's verdict should waver.
+                turn = turn._replace(is_stray=settles_ns_of(run, self._settle, self._now_ns) <= self._now_ns)
+            self._turns[run.id] = turn
             self._joiner.loaded[run.id] = Loaded.of(run, counts.of(run), run_size(sizes, run.id, run.trace_ids))
 
 
