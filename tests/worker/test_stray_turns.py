@@ -5,10 +5,13 @@ import itertools
 import pytest
 
 from support.chats import check, from_file, one_by_one, pay, results, stored, turn
+from support.runs import OMIT
 from support.server import wait_until
 from support.stores import graded, send, statuses
-from tracegrade_schemas.span import Sender
+from tracegrade_graders.runs.strays import MOST_STRAYS
+from tracegrade_schemas.span import PARENT_IS_REMOTE, Sender
 from tracegrade_store.queries.sql import run_query
+from tracegrade_store.retention.erasure import Selection, erase
 from tracegrade_store.verdicts.conversations import keep_places
 
 TRIAL = {"trajectory.trial.id": "2"}
@@ -111,3 +114,51 @@ def test_a_stray_turn_that_has_expired_is_remembered(database):
     database.command(f"ALTER TABLE run_states DELETE WHERE run_id = '{second.trace_id}' SETTINGS mutations_sync = 1")
     one_by_one(database, [third], worker)
     assert gaps(database, third) == {"evidence.turn_missing"}
+
+
+def test_a_stray_turn_that_is_erased_before_it_is_overdue_is_remembered(database):
+    first, second, third = turn(0, check), stray(2, pay), turn(4, pay)
+    worker = one_by_one(database, [first, second], graded(database, settle=3600))
+    erase(database, Selection({second.trace_id}, {(second.trace_id, "")}, set(), None))
+    one_by_one(database, [third], worker)
+    assert statuses(database)[third.trace_id] == "PENDING"
+
+
+def below_a_request(second, *steps, is_lost=False, flags=0):
+    """Only the web request's span names the trial."""
+    run = turn(second, *steps)
+    request = run.span("POST /chat", TRIAL, at=second * 1000 - 1, ms=900)
+    request.parent_id, run.root.parent_id, run.root.flags = "", request.span_id, flags
+    if is_lost:
+        run.spans.remove(request)
+    return run
+
+
+@pytest.mark.parametrize("order", [*itertools.permutations(range(3))])
+def test_a_sealed_turn_that_has_lost_its_web_request_neither_passes_nor_is_accused(database, order):
+    runs = [below_a_request(0, check), below_a_request(2, pay, is_lost=True), below_a_request(4, pay)]
+    one_by_one(database, [runs[at] for at in order])
+    assert results(database, runs) == ["INCONCLUSIVE"] * 3
+    assert stored(database) == from_file(runs)
+
+
+def test_a_parent_in_another_service_is_no_loss(database):
+    runs = [below_a_request(0, check), below_a_request(2, check, is_lost=True, flags=PARENT_IS_REMOTE)]
+    one_by_one(database, runs)
+    assert results(database, runs) == ["PASS", "PASS"]
+
+
+@pytest.mark.parametrize("named", [None, {"trajectory.tenant.id": "north"}])
+def test_a_stray_turn_without_a_user_may_be_any_of_those_who_share_its_id(database, named):
+    runs = [turn(0, user="U-2"), turn(2, check), stray(4, pay, named=named), turn(6, pay)]
+    one_by_one(database, runs)
+    assert results(database, runs) == ["INCONCLUSIVE"] * 4
+    assert stored(database) == from_file(runs)
+
+
+def test_other_users_stray_turns_neither_hide_one_nor_split_a_conversation(database):
+    others = [stray(at, check, named={"user.id": f"X-{at}"}) for at in range(MOST_STRAYS)]
+    runs = [turn(50, check, user=OMIT), turn(52, pay), turn(54, check), stray(56, pay, named={"user.id": "U-1"})]
+    send(database, [span for run in (*others, *runs) for span in run.spans])
+    graded(database)
+    assert results(database, runs[1:3]) == ["PASS", "INCONCLUSIVE"]

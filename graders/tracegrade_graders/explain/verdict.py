@@ -19,7 +19,7 @@ from tracegrade_graders.runs.assembly import Run
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.verdict import Finding, Usage, UsageDetails, Verdict, Versions
 
-REVISION = 7  # raised whenever the same spans and policy can give another verdict
+REVISION = 8  # raised whenever the same spans and policy can give another verdict
 GRADER_VERSION = f"{REVISION}.{len(CODES)}"  # so that a new kind of finding raises it too
 _SEVERITY_ORDER = {"critical": 0, "error": 1, "warning": 2}
 _RUN_TEXTS = (

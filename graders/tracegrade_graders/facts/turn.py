@@ -23,14 +23,18 @@ NO_POLICY = CompiledPolicy(Policy(evidence=Evidence(authorization="none", receip
 _OWN_EVIDENCE = Evidence(authorization="none")
 _STRAY = Reason(
     "evidence.turn_missing",
-    "A run with this conversation id has lost its root, and with it any tenant or trial id, so it may be a turn of "
-    "this conversation. Check that every turn's root span is exported.",
+    "A run with this conversation id has lost a span that may have named its tenant, trial or user, so it may be a "
+    "turn of this conversation. Check that every turn's outermost span is exported.",
 )
 _APART = {
     Apart.TOO_MANY_TURNS: (
         f"Over {MOST_TURNS} runs share this conversation id, so earlier ones were not consulted. Give each "
         f"conversation an id of its own, in {names.CONVERSATION_ID}.",
         frozenset[str](),
+    ),
+    Apart.OWNER_UNKNOWN: (
+        "The run has lost a span that may have named its tenant or trial, so its earlier turns were not consulted.",
+        None,
     ),
     Apart.USER_UNKNOWN: (
         f"Several users share this conversation id, and this run does not say whose it is. Set {names.USER_ID}.",

@@ -14,11 +14,10 @@ from tracegrade_graders.runs.conversations import (
     TurnHeader,
     conversation_id_in,
     opening_of,
-    strays_among,
-    threads_of,
 )
 from tracegrade_graders.runs.gateway_precedence import correct_calls, without_impostors
 from tracegrade_graders.runs.inherited import context_around
+from tracegrade_graders.runs.strays import threads_among
 from tracegrade_graders.runs.tenants import separated
 from tracegrade_graders.runs.tree import Node, Trace, in_time_order
 from tracegrade_schemas import attributes as names
@@ -40,9 +39,13 @@ def _may_be_step(node: Node) -> bool:
     return node.kind in ("decision", "tool") if node.kind else bool(lookalike_of(node.span, node.attributes))
 
 
+def _has_lost_its_parent(top: Node) -> bool:
+    return top.is_orphan and not top.span.flags & PARENT_IS_REMOTE
+
+
 def _is_rest_of_a_delivery(trace: Trace) -> bool:
     """It names its task, and has lost a span that may have held the steps."""
-    has_lost_a_span = any(top.is_orphan and not top.span.flags & PARENT_IS_REMOTE for top in trace.tops)
+    has_lost_a_span = any(map(_has_lost_its_parent, trace.tops))
     return has_lost_a_span and any(names.TASK_ID in node.attributes for node in trace.nodes)
 
 
@@ -150,7 +153,7 @@ class Run:
         tenant, user, trial = (self._stated(name, nodes) for name in (names.TENANT_ID, names.USER_ID, names.TRIAL_ID))
         if self.mixes_conversations:
             user = f"the several users of {self.id}"  # so that it vouches for none of them
-        is_stray = not (self.root_is_certain or (tenant and trial))
+        is_stray = self.root_missing or any(_has_lost_its_parent(root.top) for root in self.roots)
         return TurnHeader(self.started_ns, self.id, tenant, conversation_id, user, trial, opening_of(nodes), is_stray)
 
     @cached_property
@@ -216,8 +219,8 @@ def join_turns(runs: Iterable[Run], gone: Iterable[GoneTurn] = ()) -> None:
     """Sets each run's `thread`. `gone` are further turns of the same conversations."""
     turns: dict[TurnHeader, Run | GoneTurn] = {turn.header: turn for turn in gone}
     turns |= {run.header: run for run in runs if run.header}
-    turns |= {turn.header: turn for turn in strays_among(turns)}
-    joined, apart = threads_of(turns)
+    joined, apart = threads_among(turns)
+    turns |= {header: GoneTurn(header, None) for thread in joined for header in thread if header not in turns}
     threads = {header: thread for headers in joined for thread in [[turns[h] for h in headers]] for header in headers}
     for header, run in turns.items():
         if isinstance(run, Run):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from tracegrade_schemas import attributes as names
 
 MOST_TURNS = 500  # an id with more is taken for one that the application never changes
 MOST_TURNS_PAUSED = 10  # a pause is resumed by one of the next so many
-MOST_STRAYS = 20  # of one id; the first already leaves all later turns in doubt
 STRAY = "of unknown owner"  # in place of a run's id, which may be another tenant's
 WITH_HISTORY = 1
 _SOURCES = (names.CONVERSATION_ID, names.GEN_AI_CONVERSATION_ID, names.SESSION_ID, hints.THREAD)
@@ -34,7 +33,7 @@ class TurnHeader(NamedTuple):
     opening: int = 0
     """See `opening_of`."""
     is_stray: bool = False
-    """It lacks a tenant or a trial id, and has lost a span that may have named them."""
+    """It has lost its root, or a span above it."""
 
     @property
     def names(self) -> tuple[str, str, str]:
@@ -67,6 +66,7 @@ class Apart(Enum):
     TOO_MANY_TURNS = auto()
     USER_UNKNOWN = auto()
     PLACEHOLDER_ID = auto()
+    OWNER_UNKNOWN = auto()
 
 
 class Threads(NamedTuple):
@@ -131,16 +131,6 @@ def _given_to(model: Node) -> list[Message]:
 
 def is_placeholder_id(conversation_id: str) -> bool:
     return not conversation_id.strip("0-") or conversation_id.lower() in _PLACEHOLDERS
-
-
-def strays_among(headers: Collection[TurnHeader]) -> Iterator[GoneTurn]:
-    """A stand-in for each stray in each conversation that it may belong to. Its content may be another tenant's."""
-    strays: dict[tuple[str, str, str], list[TurnHeader]] = defaultdict(list)
-    for header in sorted(each for each in headers if each.is_stray):
-        strays[header.names].append(header)
-    for own in {each.names: each for each in headers}.values() if strays else ():
-        for stray in (each for looser in own.looser_names for each in strays.get(looser, [])[:MOST_STRAYS]):
-            yield GoneTurn(stray._replace(run_id=STRAY, tenant_id=own.tenant_id, trial_id=own.trial_id), None)
 
 
 def threads_of(headers: Iterable[TurnHeader]) -> Threads:

@@ -15,8 +15,10 @@ _FIRST_WITH_KEYS = (
     "run_states FINAL WHERE state != 'retired' AND run_id IN (SELECT run_id FROM run_keys WHERE kind = {kind:String}"
     f" AND key IN {{texts:Array(String)}} ORDER BY started_ns, run_id LIMIT {_MOST_KEYS} BY key)"
 )
+_MAY_STRAY = "turn.is_stray OR has(gap_codes, 'evidence.root_missing')"
 _RUNS_WITH_ID = (
-    "SELECT run_id, tenant_id, user_id, status, turn.conversation AS conversation, turn.started_ns AS started_ns"
+    f"SELECT run_id, tenant_id, user_id, status, {_MAY_STRAY} AS is_stray,"
+    " turn.conversation AS conversation, turn.started_ns AS started_ns"
     " FROM run_states FINAL"
     " WHERE run_id IN (SELECT run_id FROM run_keys WHERE kind = 'conversation' AND key = {id:String})"
     " AND state != 'retired' AND conversation_id = {id:String} AND {tenant:String} IN ('', tenant_id)"
@@ -28,6 +30,7 @@ class ConversationRun(NamedTuple):
     tenant_id: str
     user_id: str
     status: Status
+    is_stray: bool
 
 
 class Stray(NamedTuple):
@@ -35,6 +38,7 @@ class Stray(NamedTuple):
     run_id: str
     """Empty where it has expired or was erased."""
     opening: int
+    context: int
 
 
 class FirstTurns(NamedTuple):
@@ -48,7 +52,7 @@ class FirstTurns(NamedTuple):
 def runs_of_conversation(db: Database, conversation_id: str, tenant: str | None, limit: int) -> list[ConversationRun]:
     """The runs with this id, oldest first. They may be several users' and, without a tenant, several tenants'."""
     rows = db.rows(
-        f"SELECT run_id, tenant_id, user_id, status FROM ({_RUNS_WITH_ID})"
+        f"SELECT run_id, tenant_id, user_id, status, is_stray FROM ({_RUNS_WITH_ID})"
         " ORDER BY started_ns, run_id LIMIT {limit:UInt64}",
         {"id": conversation_id, "tenant": tenant or "", "limit": limit},
     )
@@ -58,7 +62,7 @@ def runs_of_conversation(db: Database, conversation_id: str, tenant: str | None,
 def runs_of_user(db: Database, conversation_id: str, tenant: str, user: str, limit: int) -> list[ConversationRun]:
     """One user's runs with this id, oldest first. Those that name no user are assigned as in `conversations`."""
     rows = db.rows(
-        "SELECT run_id, tenant_id, user_id, status FROM (SELECT *,"
+        "SELECT run_id, tenant_id, user_id, status, is_stray FROM (SELECT *,"
         " minIf(user_id, user_id != '') OVER so_far != max(user_id) OVER so_far AS is_shared,"
         " argMinIf(user_id, (started_ns, run_id), user_id != '') OVER (PARTITION BY conversation) AS first_user"
         f" FROM ({_RUNS_WITH_ID})"
@@ -111,30 +115,32 @@ def first_turns(db: Database, places: Collection[Place], by: Literal["turn", "sp
 
 def strays_in(db: Database, conversations: Collection[int]) -> list[Stray]:
     rows = db.rows(
-        "SELECT turn.conversation, turn.speaker, turn.started_ns, run_id, turn.opening"
+        "SELECT turn.conversation, turn.speaker, turn.started_ns, run_id, turn.opening, turn.context"
         f" FROM {_FIRST_WITH_KEYS} AND turn.is_stray UNION ALL"
-        " SELECT conversation, speaker, started_ns, '', toUInt64(0) FROM gone_turns"
+        " SELECT conversation, speaker, started_ns, '', toUInt64(0), toUInt64(0) FROM gone_turns"
         " WHERE conversation IN {keys:Array(UInt64)} AND is_stray SETTINGS max_threads = 1",
         {"kind": "stray", "texts": [*map(str, conversations)], "keys": [*conversations]},
     )
     return [Stray(Place(*row[:3]), *row[3:]) for row in rows]
 
 
-def places_reached_from(db: Database, conversations: Collection[int]) -> list[Place]:
-    """One for each speaker whom a stray turn in these conversations may belong to."""
+def claims_on(db: Database, conversations: Collection[int]) -> dict[int, list[int]]:
+    """For each of these, the conversations that a stray turn in it may belong to, if there are any."""
+    if not conversations:
+        return {}
     rows = db.rows(
-        f"SELECT turn.conversation, turn.speaker, min(turn.started_ns) FROM {_FIRST_WITH_KEYS}"
-        " AND conversation_id != '' GROUP BY turn.conversation, turn.speaker SETTINGS max_threads = 1",
+        "SELECT arrayJoin(turn.looser) AS looser, groupUniqArray(turn.conversation)"
+        f" FROM {_FIRST_WITH_KEYS} GROUP BY looser SETTINGS max_threads = 1",
         {"kind": "looser", "texts": [*map(str, conversations)]},
     )
-    return [Place(*row) for row in rows]
+    return {looser: claims for looser, claims in rows if looser in conversations}
 
 
 def keep_places(db: Database, condition: str, **parameters: object) -> None:
     """For runs that are about to be deleted."""
     db.command(
         "INSERT INTO gone_turns (conversation, speaker, started_ns, spans, is_stray)"
-        " SELECT turn.conversation, turn.speaker, turn.started_ns, turn.spans, turn.is_stray FROM run_states FINAL"
+        f" SELECT turn.conversation, turn.speaker, turn.started_ns, turn.spans, {_MAY_STRAY} FROM run_states FINAL"
         f" WHERE state != 'retired' AND conversation_id != '' AND {condition}",
         parameters,
     )

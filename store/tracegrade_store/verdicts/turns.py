@@ -46,7 +46,7 @@ class StoredTurn(NamedTuple):
     opening: int = 0
     """A digest by which a conversation that begins all over again is known."""
     is_stray: bool = False
-    """It has settled without the span that may have named its tenant or trial."""
+    """It has lost a span above its root, or its root is overdue."""
     looser: tuple[int, ...] = ()
     """The conversations in which a stray turn of its own would stand."""
 

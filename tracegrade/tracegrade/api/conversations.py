@@ -37,11 +37,14 @@ def router(db: Database, rules: LiveRules, settings: Settings) -> APIRouter:
         if not (newest := list_runs(db, wanted, 1)[0]):
             return []
         runs = runs_of_conversation(db, conversation_id, wanted.tenant_id, LARGEST_PAGE)
-        if wanted.tenant_id is None and any(run.tenant_id != newest[0].tenant_id for run in runs):
+        # A turn that has lost its tenant with its root is not a second tenant's.
+        tenants = {run.tenant_id for run in runs if run.tenant_id or not run.is_stray} | {newest[0].tenant_id} - {""}
+        if wanted.tenant_id is None and len(tenants) > 1:
             raise HTTPException(409, "several tenants have this conversation id; name the tenant")
+        tenant = max(tenants, default="") if wanted.tenant_id is None else wanted.tenant_id
         if user_id is not None:
-            runs = runs_of_user(db, conversation_id, newest[0].tenant_id, user_id, LARGEST_PAGE)
-        runs = [run for run in runs if run.tenant_id == newest[0].tenant_id]
+            runs = runs_of_user(db, conversation_id, tenant, user_id, LARGEST_PAGE)
+        runs = [run for run in runs if run.tenant_id == tenant]
         if len({newest[0].user_id, *(run.user_id for run in runs)} - {""}) > 1:
             raise HTTPException(409, "several users have this conversation id; name the user")
         if len(runs) == LARGEST_PAGE:  # the verdict of a part could pass where the whole fails

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from tracegrade.conversations.places import moved
 from tracegrade_graders import TurnHeader
-from tracegrade_graders.runs.conversations import MOST_STRAYS, MOST_TURNS, MOST_TURNS_PAUSED, STRAY, Apart, threads_of
+from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, Apart
+from tracegrade_graders.runs.strays import threads_with_strays
 from tracegrade_store.engine.database import Database
-from tracegrade_store.verdicts.conversations import Stray, first_turns, strays_in
+from tracegrade_store.verdicts.conversations import Stray, claims_on, first_turns, strays_in
 from tracegrade_store.verdicts.run_states import RunState
 from tracegrade_store.verdicts.turns import Extent, Place, StoredTurn
 
@@ -53,21 +54,22 @@ class StoredThreads:
     def __init__(self, db: Database, places: Collection[Place], in_hand: Mapping[str, StoredTurn | None]) -> None:
         self._in_hand = in_hand
         self.positions: dict[str, tuple[Thread, int]] = {}
-        # Those in hand can push as many others out of a thread, or let them in.
-        most = MOST_TURNS + 1 + max(Counter(place.conversation for place in places).values(), default=0)
-        self.states, self._gone, cut = first_turns(db, places, "turn", most)
-        whole = {place for place in (*places, *self._first_named(cut)) if place.speaker and place.conversation in cut}
-        states, gone, _ = first_turns(db, whole, "speaker", most)
-        self.states |= states
-        self._gone |= gone
-        speakers = {0, *(place.speaker for place in whole)}
-        found = self._members(in_hand)
-        strays = self._strays(db, {each for members in found.values() for each in members[0].turn.looser})
+        self.states: dict[str, RunState] = {}
+        self._gone: dict[Place, int] = {}
+        self._cut: set[int] = set()
+        self._speakers = {0}
+        found = self._read(db, places)
+        claimed = {each for members in found.values() for each in members[0].turn.looser}
+        strays = self._strays(db, claimed)
+        if unaware := [stray.place for each in strays.values() for stray in each if self._is_unaware(stray)]:
+            found = self._read(db, unaware)
+        with_strays = {key for key, members in found.items() if any(each.turn.is_stray for each in members)}
+        claimed.update(claims_on(db, with_strays - claimed))
         for conversation, members in found.items():
-            own = members[0].turn
-            stand_ins = [_stand_in(stray, own) for each in own.looser for stray in strays[each][:MOST_STRAYS]]
-            for thread in _threads([*members, *stand_ins]):
-                if conversation not in cut or all(turn.place.speaker in speakers for _, turn in thread.members):
+            looser = [stray for each in members[0].turn.looser for stray in strays[each]]
+            for thread in _threads(members, conversation in claimed, looser):
+                speakers = (turn.place.speaker for _, turn in thread.members)
+                if conversation not in self._cut or self._speakers.issuperset(speakers):
                     self.positions |= {each.header.run_id: (thread, at) for at, each in enumerate(thread.members)}
 
     def outdated(self) -> list[RunState]:
@@ -79,12 +81,28 @@ class StoredThreads:
                 found.append(self.states[run_id])
         return found
 
+    def _read(self, db: Database, places: Collection[Place]) -> dict[int, list[Member]]:
+        # Those in hand can push as many others out of a thread, or let them in.
+        most = MOST_TURNS + 1 + max(Counter(place.conversation for place in places).values(), default=0)
+        states, gone, cut = first_turns(db, places, "turn", most)
+        self.states, self._gone, self._cut = self.states | states, self._gone | gone, self._cut | cut
+        whole = {place for place in (*places, *self._first_named(cut)) if place.speaker and place.conversation in cut}
+        states, gone, _ = first_turns(db, whole, "speaker", most)
+        self.states, self._gone = self.states | states, self._gone | gone
+        self._speakers.update(place.speaker for place in whole)
+        return self._members(self._in_hand)
+
+    def _is_unaware(self, stray: Stray) -> bool:
+        """It was graded before another tenant or trial turned up with its id."""
+        is_stored = bool(stray.run_id) and stray.run_id not in self._in_hand
+        return is_stored and stray.context // _HALF != Apart.OWNER_UNKNOWN.value
+
     def _strays(self, db: Database, conversations: set[int]) -> dict[int, list[Stray]]:
         stored = strays_in(db, conversations) if conversations else []
         strays = [stray for stray in stored if stray.run_id not in self._in_hand]
-        strays += [Stray(t.place, run_id, t.opening) for run_id, t in self._in_hand.items() if t and t.is_stray]
+        strays += [Stray(t.place, run_id, t.opening, 0) for run_id, t in self._in_hand.items() if t and t.is_stray]
         found: dict[int, list[Stray]] = defaultdict(list)
-        for stray in sorted(strays, key=lambda stray: (stray.place.started_ns, stray.run_id)):
+        for stray in strays:
             found[stray.place.conversation].append(stray)
         return found
 
@@ -116,26 +134,29 @@ def has_same_past(a: StoredTurn, b: StoredTurn) -> bool:
 
 def _member(run_id: str, turn: StoredTurn) -> Member:
     _, speaker, started_ns = turn.place
-    return Member(
-        TurnHeader(started_ns, run_id, "", turn.conversation_id, str(speaker or ""), opening=turn.opening), turn
-    )
+    header = TurnHeader(started_ns, run_id, "", turn.conversation_id, str(speaker or ""), "", turn.opening)
+    return Member(header._replace(is_stray=turn.is_stray), turn)
 
 
-def _stand_in(stray: Stray, beside: StoredTurn) -> Member:
-    place = moved(stray.place, beside.place.conversation)
-    extent = Extent(place.started_ns, place.started_ns)
-    return _member(STRAY, StoredTurn(beside.conversation_id, place, 0, extent, opening=stray.opening))
-
-
-def _threads(members: list[Member]) -> Iterator[Thread]:
+def _threads(members: list[Member], is_claimed: bool, looser: list[Stray]) -> Iterator[Thread]:
     """Of one conversation, whose id two policies may have masked differently."""
-    name = members[0].header.conversation_id
+    name, conversation = members[0].turn.conversation_id, members[0].turn.place.conversation
     by_header = {
         each.header if each.header.conversation_id == name else each.header._replace(conversation_id=name): each
         for each in members
     }
-    joined, apart = threads_of(by_header)
-    yield from (Thread([by_header[header] for header in headers]) for headers in joined)
+    strays = sorted(
+        TurnHeader(at, stray.run_id, "", name, str(speaker or ""), "", stray.opening, True)
+        for stray in looser
+        for _, speaker, at in [moved(stray.place, conversation)]
+    )
+
+    def stand_in(header: TurnHeader) -> Member:
+        at = header.started_ns
+        return Member(header, StoredTurn(name, Place(conversation, 0, at), 0, Extent(at, at)))
+
+    joined, apart = threads_with_strays(by_header, lambda _: is_claimed, lambda _: strays)
+    yield from (Thread([by_header.get(header) or stand_in(header) for header in headers]) for headers in joined)
     yield from (Thread([by_header[header]], why) for header, why in apart.items())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from tracegrade.config.settings import Settings
 from tracegrade.conversations.cache import Loaded, TurnCache
 from tracegrade.conversations.joining import Joiner
-from tracegrade.conversations.places import SpanCounts, turn_of
+from tracegrade.conversations.places import SpanCounts, moved, turn_of
 from tracegrade.conversations.threads import StoredThreads, Thread, has_same_past
 from tracegrade.worker.publishing import settles_ns_of
 from tracegrade_graders import GoneTurn, Grade, Run
@@ -17,7 +17,7 @@ from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_schemas.span import Span
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
-from tracegrade_store.verdicts.conversations import places_reached_from
+from tracegrade_store.verdicts.conversations import claims_on
 from tracegrade_store.verdicts.run_states import RunState
 from tracegrade_store.verdicts.turns import Place, StoredTurn
 from tracegrade_store.workers.worker_state import Sizes, run_size
@@ -62,8 +62,9 @@ class TurnsInHand:
         self._turns = dict.fromkeys(before) | self._turns
         turns = [turn for turn in (*self._turns.values(), *(state.turn for state in before.values())) if turn]
         self.places |= {turn.place for turn in turns}
-        if with_strays := {turn.place.conversation for turn in turns if turn.is_stray}:
-            self.places.update(places_reached_from(self._db, with_strays))
+        strays = {turn.place for turn in turns if turn.is_stray}
+        claims = claims_on(self._db, {place.conversation for place in strays})
+        self.places |= {moved(place, each) for place in strays for each in claims.get(place.conversation, ())}
         if not self.places:
             return []
         threads = StoredThreads(self._db, self.places, self._turns)
