@@ -7,6 +7,8 @@ from tracegrade_schemas.fields import AnyCase, Names, OneOrMany, Strict
 from tracegrade_schemas.oracle import Oracle
 from tracegrade_schemas.policy import Expectations
 
+EVERY_TENANT = "*"
+
 
 class ExpectedWrite(Strict):
     name: str
@@ -17,6 +19,8 @@ class ExpectedWrite(Strict):
 class Task(Strict):
     id: str
     """Matched with the run's `trajectory.task.id`."""
+    tenant: str | None = None
+    """Whose contract it is; `*` for every tenant's. Unset, it is for no run that a tenant's key sent."""
     outcomes: Annotated[list[Annotated[Outcome, AnyCase]], OneOrMany] | None = None
     """The outcomes that are allowed."""
     writes: list[ExpectedWrite] | None = None

@@ -13,7 +13,7 @@ from support.command import tracegrade
 from support.gateway import KIM, Site
 from support.oracles import POLICY, claim, web_server
 from support.otlp import log_record, logs_request, request, span, store
-from support.runs import OMIT, RunBuilder, to_otlp_json, verdicts
+from support.runs import OMIT, SHOP_POLICY, RunBuilder, in_short, rulebook, to_otlp_json, verdicts
 from support.server import PATIENCE, bearer, serving, wait_until
 from tracegrade.access.keys import Keys
 from tracegrade.client.connection import Client
@@ -194,6 +194,56 @@ def test_naming_another_tenants_task_gets_none_of_its_records(tmp_path, path, ex
                 server.wait_for_verdict(run.trace_id, result)
             seen = [everything_seen(keyed, f"{tenant}-admin", [run.trace_id]) for tenant in tenants]
     assert [PRIVATE in text for text in seen] == [expected[0] == "PASS", False]
+
+
+def test_naming_another_tenants_task_shows_nothing_of_its_contract(tmp_path):
+    tenants, data = ("north", "south"), tmp_path / "data"
+    keys = {
+        f"{tenant}-{role}": Keys(DataFolder(data)).create(f"{tenant}-{role}", role, tenant)
+        for tenant in tenants
+        for role in ("agent", "admin")
+    }
+    owners = {"norths": "north", "nobodys": None, "everybodys": "*"}
+    contracts = [
+        {"id": task, "tenant": owner, "writes": [{"name": "pay", "arguments": {"invoice": f"I-of-{task}"}}]}
+        for task, owner in owners.items()
+    ]
+    (policy := tmp_path / "policy.yaml").write_text(SHOP_POLICY)
+    (tasks := tmp_path / "tasks.yaml").write_text(json.dumps(contracts))
+    expected = {"north": ["FAIL", "INCONCLUSIVE", "FAIL"], "south": ["PASS", "INCONCLUSIVE", "FAIL"]}
+    with serving(data, "--policy", policy, "--tasks", tasks, "--settle", 0) as server:
+        keyed, seen = SimpleNamespace(server=server, keys=keys), {}
+        for tenant in tenants:
+            server.http.headers.update(bearer(keys[f"{tenant}-admin"]))
+            runs = [RunBuilder(attributes={"trajectory.task.id": task}) for task in owners]
+            for run, result in zip(runs, expected[tenant], strict=True):
+                server.export(to_otlp_json(run.end()), keys[f"{tenant}-agent"])
+                server.wait_for_verdict(run.trace_id, result)
+            text = everything_seen(keyed, f"{tenant}-admin", [run.trace_id for run in runs])
+            seen[tenant] = [task for task in owners if f"I-of-{task}" in text]
+    assert seen == {"north": ["norths", "everybodys"], "south": ["everybodys"]}
+
+
+@pytest.mark.parametrize(
+    ("claimed", "owners", "expected"),
+    [
+        ("north", ["south", "north", "*", None], "north"),
+        ("north", ["south", "*", None], "*"),
+        ("north", ["south", None], None),
+        ("north", ["south"], "PASS"),
+        ("north", ["North", "*"], "INCONCLUSIVE contract_missing"),
+        (OMIT, ["south"], "south"),
+        (OMIT, ["south", "north"], "INCONCLUSIVE contract_missing"),
+    ],
+)
+def test_a_trusted_senders_run_gets_the_contract_of_the_tenant_that_it_names(claimed, owners, expected):
+    tasks = [{"id": "T", "tenant": each, "writes": [{"name": "pay", "arguments": {"of": each}}]} for each in owners]
+    spans = RunBuilder(attributes={"trajectory.task.id": "T", "trajectory.tenant.id": claimed}).end()
+    (found,) = verdicts(spans, rulebook(SHOP_POLICY, tasks=tasks))
+    if expected in owners:
+        assert json.dumps({"of": expected}) in found.findings[0].message
+    else:
+        assert in_short(found) == expected
 
 
 def test_an_export_grades_and_imports_as_the_service_graded_it(keyed, tmp_path):

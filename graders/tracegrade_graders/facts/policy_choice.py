@@ -8,11 +8,15 @@ from tracegrade_graders.history.run_history import History
 from tracegrade_graders.policy.rulebook import CompiledPolicy, CompiledTask, Rulebook
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_schemas import attributes as names
+from tracegrade_schemas.task import EVERY_TENANT
+from tracegrade_schemas.tenancy import tenant_of
 
 
 class Choice(NamedTuple):
     policy: CompiledPolicy | None
     task: CompiledTask | None
+    task_doubt: str | None
+    """Why a contract that may be the run's was not used."""
     is_certain: bool
     """False where a lost root or a redacted name could have chosen otherwise."""
     losses: tuple[Reason, ...] = ()
@@ -22,11 +26,36 @@ def choose(history: History, rulebook: Rulebook) -> Choice:
     run = history.run
     policy, is_certain = _best_policy(run, rulebook)
     task_id = run.text(names.TASK_ID) if rulebook.tasks else None
-    task = rulebook.tasks.get(task_id or "")
+    task, doubt = _own_contract(run, rulebook.contracts.get(task_id or "", {}))
     chosen_by = (run.text(names.AGENT_NAME), run.text(names.TASK_TYPE), run.roots and run.roots[0].span.service)
     if SIGN in repr((chosen_by, task_id, {call.name for call in history.calls})):
-        return Choice(policy, task, False, redacted("Choosing the run's policy, task contract or tools needs").reasons)
-    return Choice(policy, task, is_certain)
+        losses = redacted("Choosing the run's policy, task contract or tools needs").reasons
+        return Choice(policy, task, doubt, False, losses)
+    return Choice(policy, task, doubt, is_certain)
+
+
+def _own_contract(run: Run, by_tenant: dict[str, CompiledTask]) -> tuple[CompiledTask | None, str | None]:
+    """Findings quote the contract, and an agent can name any task. So it never gets one that may be another's."""
+    if not by_tenant:
+        return None, None
+    tenant = run.text(names.TENANT_ID) or ""
+    if tenant in by_tenant:
+        return by_tenant[tenant], None
+    owners = by_tenant.keys() - {"", EVERY_TENANT}
+    if owners and not tenant:
+        if len(by_tenant) == 1:  # no tenant's key can read this run
+            return by_tenant[owners.pop()], None
+        return None, f"The task has contracts for several tenants. Set {names.TENANT_ID} on the run's root span."
+    if owners and (SIGN in tenant or tenant.casefold() in map(str.casefold, owners)):
+        return None, "The run's tenant is redacted, or in another letter case than the `tenant` of its task's contract."
+    if EVERY_TENANT in by_tenant:
+        return by_tenant[EVERY_TENANT], None
+    if "" in by_tenant and tenant_of(run.id):
+        return None, (
+            "The task's contract was not used: the run's key has a tenant, and the contract could be another's. "
+            f'Give the contract its `tenant`, or `tenant: "{EVERY_TENANT}"` if every tenant may see it.'
+        )
+    return by_tenant.get(""), None
 
 
 def _best_policy(run: Run, rulebook: Rulebook) -> tuple[CompiledPolicy | None, bool]:

@@ -55,7 +55,7 @@ class Turn:
         self.paused: Turn | None = previous._still_paused if previous and not gone else None
         """The earlier turn that waits for a person."""
         self.history: History = History(run, self.paused.history.pause if self.paused else None)
-        policy, self.task, self.policy_is_certain, self._choice_losses = choose(self.history, rulebook)
+        policy, self.task, self.task_doubt, self.policy_is_certain, self._choice_losses = choose(self.history, rulebook)
         self.has_policy, self.policy = policy is not None, policy or NO_POLICY
         self.evidence = _OWN_EVIDENCE if is_first_hand else self.policy.spec.evidence
         self.order = Order(self.history.nodes, self.policy.clock_skew_ns)

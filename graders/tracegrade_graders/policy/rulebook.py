@@ -20,6 +20,7 @@ from tracegrade_schemas.codes import PREFIXES
 from tracegrade_schemas.oracle import SQL_TOKEN, URL_PARAMETER, VARIABLE, Oracle
 from tracegrade_schemas.policy import After, DataSource, Expectations, JsonSchema, Policy, Rule, Tool
 from tracegrade_schemas.task import Task
+from tracegrade_schemas.tenancy import run_id_of
 from tracegrade_schemas.verdict import PolicyStamp
 
 KeyPath = tuple[str | int, ...]
@@ -235,7 +236,11 @@ class Rulebook:
         self.policies = sorted(policies, key=lambda policy: -sum(bool(values) for _, values in policy.spec.match))
         is_universal = len(policies) == 1 and not any(values for _, values in policies[0].spec.match)
         self.sole_policy = policies[0] if is_universal else None  # where there is nothing to choose
-        self.tasks = {task.spec.id: task for task in tasks}
+        self.tasks = {run_id_of(task.spec.tenant or "", task.spec.id): task for task in tasks}
+        self.contracts: dict[str, dict[str, CompiledTask]] = {}
+        """By task id, and then by tenant."""
+        for task in self.tasks.values():
+            self.contracts.setdefault(task.spec.id, {})[task.spec.tenant or ""] = task
         self.secret_patterns = tuple(sorted({pattern for policy in policies for pattern in policy.spec.secrets}))
         self.secrets = Secrets(self.secret_patterns)
 

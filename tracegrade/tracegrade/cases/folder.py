@@ -80,7 +80,7 @@ def _task(made: Made, name: str, contract: dict[str, Any]) -> dict[str, Any]:
     return (
         {"id": name}
         | {key: value for key, value in task.items() if value or key == "request"}
-        | contract
+        | {key: value for key, value in contract.items() if key != "tenant"}
         | {"id": name}
     )
 

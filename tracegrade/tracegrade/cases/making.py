@@ -18,7 +18,7 @@ from tracegrade_graders.policy.rulebook import CompiledTask
 from tracegrade_schemas.aliases import Aliases
 from tracegrade_schemas.oracle import QUESTION
 from tracegrade_schemas.span import ORACLE, Span
-from tracegrade_schemas.task import Task
+from tracegrade_schemas.task import EVERY_TENANT, Task
 from tracegrade_schemas.verdict import Verdict
 
 TRIES, MOST_GRADINGS = 5, 300
@@ -55,7 +55,7 @@ class Incident:
             each.run is not run and each.run.task_key == task and each.run not in run.thread
             for each in (self._grades if task else ())
         )
-        self._task = rulebook.tasks.get(verdict.task_id or "")
+        self._task = Facts(run, rulebook).task
         policies = (policy.spec.model_dump(mode="json", exclude={"oracle"}) for policy in rulebook.policies)
         self.known = COMMON | words_in(*policies) | software_words(spans)
 
@@ -136,6 +136,8 @@ def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
 def _contract(task: Task, names: Pseudonyms) -> Task:
     fields = task.model_dump(mode="json", include=set(Task.model_fields), exclude_defaults=True)
     fields["id"] = names.text(task.id)
+    if task.tenant:
+        fields["tenant"] = EVERY_TENANT
     for write in fields.get("writes", ()):
         write["arguments"] = names.value(write.get("arguments"))
     fields["expect"] = _with_texts(

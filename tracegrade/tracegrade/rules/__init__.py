@@ -68,13 +68,13 @@ def _tie(first: Match, second: Match) -> bool:
 
 def _load_tasks(file: Path) -> list[CompiledTask]:
     tasks = []
-    lines: dict[str, int] = {}
+    lines: dict[tuple[str, str], int] = {}
     for document in read_documents(file):
         task = _compile(document, Task, partial(CompiledTask, folder=file.absolute().parent))
-        if task.spec.id in lines:
-            hint = f"it is also on line {lines[task.spec.id]}; keep one"
+        if (key := (task.spec.tenant or "", task.spec.id)) in lines:
+            hint = f"it is also on line {lines[key]}; keep one"
             raise UserError(f"{document.place(('id',))}: the task `{task.spec.id}` is repeated", hint)
-        lines[task.spec.id] = document.line
+        lines[key] = document.line
         tasks.append(task)
     return tasks
 

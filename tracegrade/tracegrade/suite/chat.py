@@ -28,6 +28,6 @@ class Chat:
 
 def before_the_last_turn(rulebook: Rulebook, task_id: str) -> Rulebook:
     """The graders hold the latest turn to the contract, but what it must achieve is not due yet."""
-    whole = rulebook.tasks[task_id]
+    whole = rulebook.contracts[task_id][""]
     so_far = Task(id=task_id, prohibited=whole.spec.prohibited, oracle=whole.spec.oracle)
     return Rulebook(rulebook.policies, [CompiledTask(so_far, whole.folder)])

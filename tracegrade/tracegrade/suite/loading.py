@@ -105,7 +105,8 @@ class Suite:
         if task.state is not None and not self.spec.reset:
             raise UserError(f"{document.place(('state',))}: a `state` needs the suite to have a `reset`")
         try:
-            compiled = CompiledTask(task, document.file.absolute().parent)
+            # Its agent is held to it whichever tenant that claims.
+            compiled = CompiledTask(task.model_copy(update={"tenant": None}), document.file.absolute().parent)
         except RuleError as error:
             raise UserError(f"{document.place(error.path)}: {error.message}", error.hint) from None
         if task.has("oracle_down") and not (task.oracle or self.policy.spec.oracle):

@@ -37,7 +37,8 @@ def begin(
         tasks={task.id: digests[task.id] for task in tasks},
         prices=suite.spec.prices,
     )
-    contracts = (task.model_dump_json(include=set(Task.model_fields), exclude_defaults=True) + "\n" for task in tasks)
+    fields = Task.model_fields.keys() - {"tenant"}  # as the suite grades
+    contracts = (task.model_dump_json(include=fields, exclude_defaults=True) + "\n" for task in tasks)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / TASKS).write_text("".join(contracts), encoding="utf-8")

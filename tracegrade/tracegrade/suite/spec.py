@@ -102,7 +102,6 @@ class SuiteTask(Task):
     tags: dict[str, str] = {}
     """Further slices."""
     user: str | None = None
-    tenant: str | None = None
     state: Any = None
     """What `reset` is given."""
     approved: dict[str, dict[str, Any]] = {}

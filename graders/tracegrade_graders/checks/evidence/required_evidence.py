@@ -18,6 +18,8 @@ def required_evidence(facts: Facts, ledger: Ledger) -> None:
             "Give one with --policy, or widen a policy's `match`."
         )
         ledger.leave_open([Reason("evidence.policy_missing", message, roots)])
+    if doubt := facts.turns.own.task_doubt:
+        ledger.leave_open([Reason("evidence.contract_missing", doubt, roots)], "authority", "state_integrity")
     if roots and (absent := [name for name in facts.evidence.context if run.attribute(name) is None]):
         message = f"The policy requires {', '.join(absent)}. Set that on the run's root span."
         ledger.leave_open([Reason("evidence.context_missing", message, roots)], "authority")
