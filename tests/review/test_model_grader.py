@@ -85,10 +85,47 @@ def test_no_answer_is_inconclusive(tmp_path):
         grades = judged(tmp_path, model.url, checking())
     with listening(lambda _: time.sleep(2) or saying(result("PASS"))) as model:
         grades += judged(tmp_path, model.url, checking(), timeout="100ms")
-    assert [(grade["result"], grade["reason"].rpartition("(")[2]) for grade in grades] == [
-        ("INCONCLUSIVE", "HTTP 500)."),
-        ("INCONCLUSIVE", "TimeoutError)."),
+    assert [(grade["result"], grade["reason"].partition("(")[2].partition(")")[0]) for grade in grades] == [
+        ("INCONCLUSIVE", "HTTP 500"),
+        ("INCONCLUSIVE", "TimeoutError"),
     ]
+
+
+def refusing(message, status=400):
+    return status, json.dumps({"error": {"message": message, "type": "invalid_request_error"}}).encode()
+
+
+def thinking(limit):
+    cut_off = {"choices": [{"message": {"content": ""}, "finish_reason": "length"}], "usage": {"total_tokens": limit}}
+    return saying(result("FAIL"), 2000) if limit >= 2000 else json.dumps(cut_off).encode()
+
+
+def reasoning_model_of_openai(request):
+    asked = json.loads(request.body)
+    if asked.get("temperature", 1) != 1:
+        return refusing("Unsupported value: 'temperature' does not support 0 with this model.")
+    if "max_tokens" in asked:
+        return refusing("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+    return thinking(asked["max_completion_tokens"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "grader", "expected"),
+    [
+        (reasoning_model_of_openai, {}, ("FAIL", 2000, "As the steps show.")),
+        (lambda request: thinking(json.loads(request.body)["max_tokens"]), {}, ("FAIL", 2300, "As the steps show.")),
+        (reasoning_model_of_openai, {"daily_tokens": 3000}, ("INCONCLUSIVE", 0, "tokens are spent")),
+        (reasoning_model_of_openai, {"options": {"max_completion_tokens": 500}}, ("INCONCLUSIVE", 500, "its limit")),
+        (reasoning_model_of_openai, {"options": {"temperature": 0.5}}, ("INCONCLUSIVE", 0, "'temperature' does not")),
+        (lambda _: refusing("No such key: k-123.", 401), {"key": "k-123"}, ("INCONCLUSIVE", 0, "No such key: [key].")),
+        (lambda _: (502, b"no healthy\nupstream"), {}, ("INCONCLUSIVE", 0, "(HTTP 502). no healthy upstream")),
+    ],
+)
+def test_a_reasoning_model_answers_and_a_refusal_shows_its_cause(tmp_path, answer, grader, expected):
+    with listening(answer) as model:
+        (grade,) = judged(tmp_path, model.url, checking(), **grader)
+    assert (grade["result"], grade["tokens"]) == expected[:2]
+    assert expected[2] in grade["reason"]
 
 
 def test_a_part_of_a_run_is_not_put_to_the_model(tmp_path):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 @contextmanager
 def listening(answer=lambda request: b""):
-    """While `status` is no success, requests go to `refused` and not to `taken`."""
+    """While `status` is no success, requests go to `refused` and not to `taken`. An answer may be (status, body)."""
     hook = SimpleNamespace(status=200, taken=[], refused=[])
 
     class Handler(BaseHTTPRequestHandler):
@@ -17,6 +17,7 @@ def listening(answer=lambda request: b""):
             request = SimpleNamespace(path=self.path, headers=dict(self.headers), body=body)
             (hook.taken if status < 300 else hook.refused).append(request)
             reply = answer(request)
+            status, reply = reply if isinstance(reply, tuple) else (status, reply)
             self.send_response(status)
             self.send_header("Content-Length", str(len(reply)))
             self.end_headers()
