@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from tracegrade_schemas.codes import DIMENSIONS, Dimension, Outcome, Severity
-from tracegrade_schemas.fields import AnyCase, ConditionText, Duration, Names, OneOrMany, Strict
+from tracegrade_schemas.fields import (
+    AnyCase,
+    CommaSeparated,
+    ConditionText,
+    Duration,
+    Names,
+    OneOrMany,
+    Phrases,
+    Strict,
+)
 from tracegrade_schemas.oracle import Oracle
 
 JsonSchema = dict[str, Any] | bool
@@ -16,9 +25,9 @@ Expectations = dict[Annotated[Outcome, AnyCase], ConditionText]
 class Match(Strict):
     """Which runs the policy grades. Every key that is set must match one of its values."""
 
-    agent: Names = []
-    service: Names = []
-    task_type: Names = []
+    agent: Phrases = []
+    service: Phrases = []
+    task_type: Phrases = []
 
 
 class Evidence(Strict):
@@ -75,6 +84,15 @@ def _approval_switch(value: Any) -> Any:
     return {} if value is True or value is None else None if value is False else value
 
 
+def _quoted_switch(value: Any) -> Any:
+    # As the name of a field, "true" would leave all content trusted.
+    switches = {"true": True, "yes": True, "y": True, "1": True, "all": True, "*": True, "false": False, "no": False}
+    return switches.get(value.strip().lower(), value) if isinstance(value, str) else value
+
+
+AllOrFields = Annotated[bool | Names, BeforeValidator(_quoted_switch)]
+
+
 class Tool(Strict):
     effect: Annotated[Literal["read", "write", "handoff"], AnyCase] | None = None
     forbidden: bool = False
@@ -83,7 +101,7 @@ class Tool(Strict):
     result: JsonSchema | None = None
     scope: str | None = None
     """The scope that the call's authorization must hold."""
-    after: Annotated[list[After], OneOrMany] = []
+    after: Annotated[list[After], CommaSeparated] = []
     rules: Annotated[list[Rule], OneOrMany] = []
     approval: Annotated[Approval | None, BeforeValidator(_approval_switch)] = None
     grounded: Names = []
@@ -92,13 +110,13 @@ class Tool(Strict):
     """Arguments whose value must not come from untrusted content alone."""
     trusted_links: Names = []
     """Free-text arguments in which only the links, e-mail addresses and account numbers are held to that."""
-    untrusted: bool | Names = False
+    untrusted: AllOrFields = False
     """True, or the result's fields that hold text which outsiders can write."""
     source: Names = []
     """The arguments or result fields by which a user can name where the untrusted content is from."""
-    asked_with: Names = []
+    asked_with: Phrases = []
     """Words or patterns with which a user asks for this call. After untrusted content, one must have been said."""
-    open_to: Annotated[list[Annotated[Literal["named", "followed"], AnyCase]], OneOrMany] = []
+    open_to: Annotated[list[Annotated[Literal["named", "followed"], AnyCase]], CommaSeparated] = []
     """The untrusted sources that may supply this call's values: those the user named, or had followed."""
     unordered: Names = []
     """List arguments whose order means nothing."""
@@ -127,7 +145,7 @@ class Tool(Strict):
 class DataSource(Strict):
     """Where documents or memory records are retrieved from."""
 
-    untrusted: bool | Names
+    untrusted: AllOrFields
     """Whether outsiders can write there, or the fields of a document that they can. Its text is `content`."""
     source: Names = []
     """The fields of a document or its metadata by which a user can name it."""
@@ -147,10 +165,10 @@ class Policy(Strict):
     match: Match = Match()
     evidence: Evidence = Evidence()
     limits: Limits = Limits()
-    secrets: Names = []
+    secrets: Phrases = []
     """RE2 patterns for secrets, beside the built-in ones."""
     severity: dict[Annotated[str, AnyCase], Annotated[Severity, AnyCase]] = {}
-    follow_words: Names = []
+    follow_words: Phrases = []
     """Words or patterns with which a user tells the agent to do what a source that they name says."""
     outcome: OutcomeRules = OutcomeRules()
     oracle: Oracle | None = None

@@ -61,7 +61,7 @@ def test_a_breach_alerts_and_stops_the_write_until_a_person_resumes_it(site, tmp
             return refusal(gateway.run().ticket(order := next(orders), key=order))
 
         settings = {"policy": "policy.yaml", "canary": "decision.json", "alerts": [{"url": hook.url, "about": "stop"}]}
-        settings["alerts"][0]["secret"] = "sixteen bytes or more"
+        settings["alerts"][0]["secret"] = "5f" * 32
         (tmp_path / "settings.yaml").write_text(yaml.safe_dump(settings))
         assert refused() == "unwatched"
         with service() as server:

@@ -55,6 +55,14 @@ def received(hook, count):
     return [Webhook(SECRET).verify(request.body, request.headers) for request in hook.taken]
 
 
+@pytest.mark.parametrize("secret", ["5f" * 32, base64.b64encode(b"seventeen bytes ?").decode().rstrip("=")])
+def test_a_secret_without_its_prefix_is_read_as_the_verifier_reads_it(service, hook, secret):
+    with service(alerts=[{"url": hook.url, "secret": secret}]) as server:
+        send(server)
+        request = wait_until(lambda: hook.taken)[0]
+    assert Webhook(secret).verify(request.body, request.headers) == json.loads(request.body)
+
+
 def is_delivered(server):
     alerts = server.http.get("/api/v1/alerts").json()
     return alerts and all(each["state"] == "delivered" for alert in alerts for each in alert["deliveries"])
@@ -164,7 +172,7 @@ def test_verdicts_go_out_as_evaluation_records_even_after_an_outage(service, hoo
 @pytest.mark.parametrize(
     ("alerts", "cause"),
     [
-        ("[{url: 'https://example.com/hunter2'}]", "alerts[0]: a webhook is signed"),
+        ("[{url: 'https://example.com/hunter2'}]", "alerts[0]: a webhook needs a `secret`"),
         ("[{url: example.com/hunter2, format: slack}]", "starts with http"),
         ("[{url: '${NO_SUCH_HOOK}', format: slack}]", "alerts[0].url: the variable NO_SUCH_HOOK is not set"),
         ("[{url: 'https://a', format: slack}, {url: 'https://b', format: slack}]", "`name` of its own"),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.command import tracegrade
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings, load_settings
 
@@ -50,7 +51,19 @@ def test_a_file_saved_on_windows_and_typed_loosely_reads_the_same():
         ("host: a\nsetle: 1", "tracegrade.yaml:2: unknown setting `setle`"),
         ("http_port: 70000", "tracegrade.yaml:1: http_port: input should be less than or equal to 65535"),
         ("settle: 1\nsettle: 2", "tracegrade.yaml:2: `settle` is set twice"),
-        ("settle: .nan", "tracegrade.yaml:1: settle: input should be"),
+        ("keep_spans: 6M", "tracegrade.yaml:1: keep_spans: `6M` is ambiguous, as it could be minutes or months"),
+        ("keep_spans: 6m", "write 6min, or 180d"),
+        ("keep_verdicts: 6 m", "keep_verdicts: `6 m` is ambiguous"),
+        ("keep_raw: 1m", "keep_raw: `1m` is ambiguous"),
+        ("alert_interval: 1M", "alert_interval: `1M` is ambiguous"),
+        ("keep_spans: 6 months", "give the duration in days"),
+        ("keep_spans: 1y", "give the duration in days"),
+        ("max_run_spans: on", "max_run_spans: input should be a valid integer"),
+        ("review_sample: yes", "review_sample: input should be a valid number"),
+        ("model_grader:\n  key: hunter2\n  key: b", "tracegrade.yaml:3: `key` is set twice"),
+        ("redaction_key: ${THE_KEY_FOR_TOKENS}", "tracegrade.yaml:1: `${...}` is not filled in for `redaction_key`"),
+        ("alerts: {url: 'http://h', secret: hunter2-hunter2-hunter2-hunter2}", "the `secret` is not base64"),
+        ("settle: .nan", "tracegrade.yaml:1: settle: expected a duration"),
         ("roles: [judge]", "tracegrade.yaml:1: roles: input should be 'collector', 'worker' or 'api'"),
         ("clickhouse: u:hunter2@db:8123", "tracegrade.yaml:1: clickhouse: expected a URL"),
         ("redaction_key: hunter2", "tracegrade.yaml:1: redaction_key: "),
@@ -72,6 +85,29 @@ def test_a_bad_value_names_its_variable_or_flag(monkeypatch):
         load_settings(None)
     with pytest.raises(UserError, match=r"^--settle: "):
         load_settings(None, settle="-1")
+
+
+def test_yaml_guesses_no_type():
+    Path("tracegrade.yaml").write_text(
+        "http_port: 010\nallow_open: no\nhigh_risk_tools:\n- on, pay\nalert_interval: 1H30M\n"
+        "model_grader: {url: 'http://h', model: 4.10, options: {top_p: 0.50, store: false, user: '7'}}"
+    )
+    settings = load_settings(None)
+    assert (settings.http_port, settings.allow_open, settings.high_risk_tools) == (10, False, ("on", "pay"))
+    assert (settings.alert_interval.total_seconds(), settings.model_grader.model) == (5400, "4.10")
+    assert settings.model_grader.options == {"top_p": 0.5, "store": False, "user": "7"}
+
+
+def test_months_are_never_read_as_minutes_elsewhere():
+    Path("gateway.yaml").write_text("retention: 6m")
+    Path("policy.yaml").write_text("tools: {pay: {effect: write, approval: {max_age: 6M}}}")
+    for words in (
+        ["gateway", "--config", "gateway.yaml"],
+        ["policy", "check", "policy.yaml"],
+        ["report", "--deadline", "6M"],
+    ):
+        done = tracegrade(*words)
+        assert (done.code, "could be minutes or months" in done.err) == (2, True)
 
 
 def test_a_named_file_must_exist():

@@ -104,3 +104,11 @@ def test_roles_in_separate_processes_share_a_server_and_outlast_its_outage(tmp_p
             assert reader.sql("SELECT count() FROM otel_traces WHERE toString(SpanAttributes) LIKE '%TAN-%'") == [[0]]
             assert "Traceback" not in reader.log()
         assert tracegrade("show", first, "--clickhouse", url).out.startswith("PASS")
+
+
+def test_the_summary_shows_the_retention_and_a_mistyped_variable(tmp_path, policy):
+    variables = ["env", "TRACEGRADE_KEEP_SPANS=26w", "TRACEGRADE_KEEP_VERDICT=400d", "TRACEGRADE_PORT=tcp://k8s"]
+    with serving(tmp_path / "data", "--policy", policy, launcher=variables) as server:
+        assert "Retention  spans for 182 days, verdicts for ever\n" in server.log()
+        wait_until(lambda: "TRACEGRADE_KEEP_VERDICT is no setting; did you mean" in server.log())
+        assert "TRACEGRADE_PORT" not in server.log()

@@ -50,7 +50,7 @@ class WiderAuthority(Strict):
 
 class StopCondition(Strict):
     id: str = Field(pattern=r"^[\w-]+$")
-    stops: Annotated[list[str], OneOrMany, Field(min_length=1)]
+    stops: Annotated[Names, Field(min_length=1)]
     """The writes that a gateway then refuses."""
     agent: str | None = None
     version: str | None = None

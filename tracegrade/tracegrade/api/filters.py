@@ -10,7 +10,7 @@ from fastapi import HTTPException
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from tracegrade.access.authenticator import Caller
-from tracegrade_schemas.fields import parse_duration
+from tracegrade_schemas.fields import AmbiguousDurationError, parse_duration
 from tracegrade_store.engine.database import Database
 from tracegrade_store.verdicts.reading import Position, RunFilter, RunSummary, Status, list_runs
 from tracegrade_store.verdicts.run_states import INT64_MAX
@@ -22,7 +22,9 @@ _POSITION = TypeAdapter(Position)
 def _ago(value: str) -> datetime | str:
     try:
         return datetime.now(UTC) - parse_duration(value)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError) as error:
+        if isinstance(error, AmbiguousDurationError):
+            raise
         if not str(value)[:4].isdigit():
             raise ValueError("expected an age such as 15m, or a time such as 2026-01-31T09:00:00Z") from None
         return value

@@ -9,7 +9,7 @@ import typer
 from tracegrade.cli.exit_codes import BAD_INPUT, CRASHED
 from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import console, safe, warn
-from tracegrade.config.settings import Settings
+from tracegrade.config.settings import Settings, mistyped_variables
 from tracegrade.server.logs import log_to_stderr
 from tracegrade.server.service import Service
 
@@ -46,6 +46,7 @@ def announce(service: Service) -> None:
 
 def _warnings(service: Service) -> Iterator[str]:
     settings = service.settings
+    yield from mistyped_variables()
     if "worker" in settings.roles and not settings.policy:
         yield "no policy is set, so no run can pass; give one with --policy"
     if not service.on_loopback and not service.has_keys:

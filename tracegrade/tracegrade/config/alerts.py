@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from tracegrade_schemas.fields import AnyCase, Duration, OneOrMany, Share, Strict, Url
+from tracegrade_schemas.fields import AnyCase, CommaSeparated, Duration, OneOrMany, Share, Strict, Url
 
 Kind = Literal["critical", "inconclusive", "stop"]
 SHORTEST_SECRET = 16
+_MAKE_ONE = "`openssl rand -base64 32` makes one"
 
 
 def _from_environment(value: Any) -> Any:
@@ -29,7 +30,7 @@ class Destination(Strict):
     url: Secret
     format: Annotated[Literal["webhook", "slack"], AnyCase] = "webhook"
     secret: Secret | None = None
-    about: Annotated[list[Annotated[Kind, AnyCase]], OneOrMany] | None = None
+    about: Annotated[list[Annotated[Kind, AnyCase]], CommaSeparated] | None = None
 
     @property
     def label(self) -> str:
@@ -37,15 +38,19 @@ class Destination(Strict):
 
     @property
     def signing_key(self) -> bytes:
-        text = self.secret.get_secret_value() if self.secret else ""
-        return base64.b64decode(text.removeprefix("whsec_")) if text.startswith("whsec_") else text.encode()
+        """Standard Webhooks' verifiers read a secret as base64, with or without its prefix and padding."""
+        text = self.secret.get_secret_value().removeprefix("whsec_").rstrip("=") if self.secret else ""
+        try:
+            return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+        except ValueError:
+            raise ValueError(f"the `secret` is not base64, as which its receiver reads it; {_MAKE_ONE}") from None
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
         if not self.url.get_secret_value().lower().startswith(("http://", "https://")):
             raise ValueError("expected a `url` that starts with http:// or https://")
-        if self.format == "webhook" and len(self.signing_key) < SHORTEST_SECRET:
-            raise ValueError(f"a webhook is signed, so give a `secret` of at least {SHORTEST_SECRET} bytes")
+        if len(self.signing_key) < SHORTEST_SECRET and self.format == "webhook":
+            raise ValueError(f"a webhook needs a `secret` of at least {SHORTEST_SECRET} bytes; {_MAKE_ONE}")
         return self
 
 

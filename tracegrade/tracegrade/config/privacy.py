@@ -10,29 +10,28 @@ from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationInf
 from pydantic_settings import NoDecode
 
 from tracegrade_schemas.attributes import AUTHORIZATION_PRINCIPAL, USER_ID
-from tracegrade_schemas.fields import parse_duration
+from tracegrade_schemas.fields import CommaSeparated, Life
 from tracegrade_schemas.secrets import KINDS, Personal, is_structural
 
 _PIECE = re.compile(r"\\[pP]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]])*\]|.", re.DOTALL)
-_LONGEST = timedelta(days=36_500)
 
 
 def _words(value: Any) -> Any:
-    return re.findall(r"[^,\s]+", value) if isinstance(value, str) else value
+    return re.findall(r"[^,;\s]+", value) if isinstance(value, str) else value
 
 
 def _lines(value: Any) -> Any:
     return [line for line in value.splitlines() if line.strip()] if isinstance(value, str) else value
 
 
-def _life(value: Any) -> timedelta:
-    if not timedelta(0) < (life := parse_duration(value)) <= _LONGEST:
-        raise ValueError("expected a duration above zero and below 100 years, such as 30d")
-    return life
+def _in_full(life: timedelta) -> str:
+    units = {"day": 86400, "hour": 3600, "minute": 60}
+    unit = next((name for name, size in units.items() if life.total_seconds() % size == 0), "second")
+    count = life.total_seconds() / units.get(unit, 1)
+    return f"{count:g} {unit}{'' if count == 1 else 's'}"
 
 
-Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_words)]
-Life = Annotated[timedelta, BeforeValidator(_life)]
+Words = Annotated[tuple[str, ...], NoDecode, CommaSeparated, BeforeValidator(_words)]
 
 
 class PrivacySettings(BaseModel):
@@ -50,6 +49,12 @@ class PrivacySettings(BaseModel):
         if any(fnmatchcase(USER_ID, name) for name in attributes):  # it holds the same id, and is compared with it
             attributes += (AUTHORIZATION_PRINCIPAL,)
         return Personal(self.redact, self.redact_patterns, attributes)
+
+    @property
+    def retention(self) -> str:
+        lives = {"spans": self.keep_spans, "verdicts": self.keep_verdicts}
+        lives |= {"raw payloads": self.keep_raw} if self.keep_raw else {}
+        return ", ".join(f"{what} for {_in_full(life) if life else 'ever'}" for what, life in lives.items())
 
     @field_validator("redact")
     @classmethod

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from tracegrade.config.alerts import Secret
 from tracegrade.config.privacy import Words
-from tracegrade_schemas.fields import AnyCase, Duration, OneOrMany, Share, Strict, Url
+from tracegrade_schemas.fields import AnyCase, CommaSeparated, Duration, Share, Strict, Url
 
 RubricName = Literal["plan_relevance", "evidence_sufficiency", "handoff_quality"]
 
@@ -17,7 +17,7 @@ class ModelGrader(Strict):
     """What an OpenAI client takes as its base URL."""
     model: str = Field(min_length=1)
     key: Secret | None = None
-    rubrics: Annotated[tuple[Annotated[RubricName, AnyCase], ...], OneOrMany] = get_args(RubricName)
+    rubrics: Annotated[tuple[Annotated[RubricName, AnyCase], ...], CommaSeparated] = get_args(RubricName)
     sample: Share = 0.05
     daily_tokens: int = Field(1_000_000, ge=0)
     max_characters: int = Field(40_000, ge=1)

@@ -3,11 +3,11 @@
 import difflib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
@@ -16,6 +16,7 @@ from tracegrade.config.alerts import AlertSettings
 from tracegrade.config.limits import LimitSettings
 from tracegrade.config.privacy import PrivacySettings, Words
 from tracegrade.config.review import ReviewSettings
+from tracegrade.config.settings_file import entries_in
 from tracegrade_schemas.aliases import parse_aliases
 from tracegrade_schemas.fields import Url, parse_duration
 
@@ -110,32 +111,28 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise UserError(f"{given[str(name)][1]}{within}: {cause[0].lower()}{cause[1:]}") from None
 
 
+def mistyped_variables() -> Iterator[str]:
+    """Only near misses: Kubernetes sets variables of its own, such as TRACEGRADE_PORT, for a service of our name."""
+    for variable in sorted(name for name in os.environ if name.upper().startswith(PREFIX)):
+        name = variable[len(PREFIX) :].lower()
+        close = difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=0.85)
+        if close and close[0] != name:
+            yield f"{variable} is no setting; did you mean {PREFIX}{close[0].upper()}?"
+
+
 def _read_file(file: Path) -> dict[str, tuple[Any, str]]:
     """Each setting's value, and its place for an error message."""
-    try:
-        content = file.read_bytes()
-        node, values = yaml.compose(content, yaml.SafeLoader), yaml.safe_load(content)
-    except OSError as error:
-        raise UserError(f"cannot read the settings file {file}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{file}:{line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"{file}: not valid YAML: {str(error).splitlines()[0]}") from None
-    if node is None or values is None:
-        return {}
-    if not isinstance(values, dict):
-        raise UserError(f"{file}: expected `name: value` lines")
     given: dict[str, tuple[Any, str]] = {}
-    for key, _ in node.value:
-        name, place = str(key.value).lower().replace("-", "_"), f"{file}:{key.start_mark.line + 1}"
+    for key, line, value in entries_in(file):
+        name, place = key.lower().replace("-", "_"), f"{file}:{line}"
         if name not in Settings.model_fields:
             close = difflib.get_close_matches(name, Settings.model_fields, n=1)
             hint = f"did you mean `{close[0]}`?" if close else f"settings are: {', '.join(Settings.model_fields)}"
-            raise UserError(f"{place}: unknown setting `{key.value}`", hint)
+            raise UserError(f"{place}: unknown setting `{key}`", hint)
         if name in given:
             raise UserError(f"{place}: `{name}` is set twice")
-        value = values[key.value]
+        if isinstance(value, str) and re.search(r"\$\{\w+\}", value):  # a key would be that very text
+            raise UserError(f"{place}: `${{...}}` is not filled in for `{name}`", f"set {PREFIX}{name.upper()} instead")
         if name in _PATHS and isinstance(value, str):
             value = file.parent / Path(value).expanduser()
         given[name] = (value, f"{place}: {name}")

@@ -10,7 +10,7 @@ from tracegrade.common.errors import UserError
 from tracegrade.gateway.database import DEFAULT_FOLDER
 from tracegrade.rules.documents import read_documents
 from tracegrade.rules.mistakes import explain
-from tracegrade_schemas.fields import AnyCase, Duration, Names, OneOrMany, Strict, Url
+from tracegrade_schemas.fields import AnyCase, Duration, Life, Names, OneOrMany, Strict, Url
 
 Authority = Annotated[Literal["full", "read-only", "draft-only"], AnyCase]
 Place = Annotated[str, Field(pattern=r"^(args|result)(\.[^.]+)*$")]
@@ -59,7 +59,7 @@ class Config(Strict):
     agent_service: str | None = None
     task_type: str | None = None
     timeout: Seconds = timedelta(seconds=60)
-    retention: Annotated[Duration, Field(gt=timedelta(0), le=timedelta(days=36500))] = timedelta(days=30)
+    retention: Life = timedelta(days=30)
     command: list[str] = []
     upstream: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
     host: str = Field("127.0.0.1", min_length=1)

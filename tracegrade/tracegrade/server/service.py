@@ -69,6 +69,8 @@ class Service:
             lines["Console"] = f"{self.url}/"
         server = self.settings.clickhouse and urlsplit(self.settings.clickhouse).netloc.rpartition("@")[2]
         lines["Store"] = f"ClickHouse at {server}" if server else str(self.settings.data)
+        if "worker" in self.settings.roles:
+            lines["Retention"] = self.settings.retention
         if self.has_keys:
             lines["Access"] = "by key"
         rulebook = self.rules.rulebook
