@@ -4,8 +4,10 @@ receivers:
     protocols:  # on loopback, since whoever reaches these ports sends with the key
       grpc:
         endpoint: 127.0.0.1:4317
+        max_recv_msg_size_mib: 64  # both as tracegrade's max_request_bytes; a larger batch is dropped
       http:
         endpoint: 127.0.0.1:4318
+        max_request_body_size: 67108864
 
 extensions:
   file_storage:

@@ -6,13 +6,10 @@ from typing import Any
 
 import grpc
 from google.protobuf.message import Message
-from google.rpc import code_pb2
-from google.rpc.error_details_pb2 import RetryInfo
-from google.rpc.status_pb2 import Status
 
 from tracegrade_collector.collector import Collector
 from tracegrade_collector.discarded import METRICS
-from tracegrade_collector.limits import PROTOBUF_MARKS, RETRY_AFTER_SECONDS, TooLarge, TryLater
+from tracegrade_collector.limits import PROTOBUF_MARKS, TooLarge, TryLater
 from tracegrade_collector.otlp import DecodeError
 from tracegrade_collector.senders import Forbidden, Unauthenticated
 from tracegrade_schemas.span import Sender
@@ -72,7 +69,7 @@ def _service(signal: str, collector: Collector, export: _Export) -> Any:
         except tuple(_CODES) as error:
             code, message = next(code for kind, code in _CODES.items() if isinstance(error, kind)), str(error)
         # Not in the clause above: gRPC keeps this exception in a cycle, and would keep the refused body with it.
-        await context.abort(code, message, _retry_trailers(message) if code == _CODES[TryLater] else ())
+        await context.abort(code, message)
         raise AssertionError("abort raises")
 
     name = f"opentelemetry.proto.collector.{signal}.v1.{signal.title()}Service"
@@ -81,14 +78,3 @@ def _service(signal: str, collector: Collector, export: _Export) -> Any:
 
 async def _discard_metrics(_body: bytes, sender: Sender) -> Message:
     return METRICS
-
-
-def _retry_trailers(message: str) -> tuple[tuple[str, bytes], ...]:
-    """The standard trailer, and the one that Python's exporter reads instead."""
-    retry = RetryInfo(retry_delay={"seconds": RETRY_AFTER_SECONDS})
-    status = Status(code=code_pb2.UNAVAILABLE, message=message)
-    status.details.add().Pack(retry)
-    return (
-        ("grpc-status-details-bin", status.SerializeToString()),
-        ("google.rpc.retryinfo-bin", retry.SerializeToString()),
-    )

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from tracegrade_collector.collector import Collector, Decoder
 from tracegrade_collector.compression import ENCODINGS, decompress
 from tracegrade_collector.discarded import METRICS
-from tracegrade_collector.limits import JSON_MARKS, PROTOBUF_MARKS, RETRY_AFTER_SECONDS, Limits, TooLarge, TryLater
+from tracegrade_collector.limits import JSON_MARKS, PROTOBUF_MARKS, Limits, TooLarge, TryLater
 from tracegrade_collector.otlp import DecodeError, decode_json
 from tracegrade_collector.otlp.logs import Logs, decode_logs_json, decode_logs_protobuf
 from tracegrade_collector.senders import Forbidden, Unauthenticated
@@ -58,7 +58,6 @@ def _admitting(
             response = _refusal(request, 403, str(error), code_pb2.PERMISSION_DENIED)
         except (TryLater, ClientDisconnect) as error:
             response = _refusal(request, 503, str(error), code_pb2.UNAVAILABLE)
-            response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
         return response
 
     return handle

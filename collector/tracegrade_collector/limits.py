@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from tracegrade_collector.otlp.faults import MAX_DEPTH
 
 MIB = 2**20
-RETRY_AFTER_SECONDS = 1  # Python's exporter gives a batch ten seconds in all
 # Each short field of protobuf has a length below 32, and each JSON value follows one of these three.
 PROTOBUF_MARKS, JSON_MARKS = bytes(range(32)), b"{[,"
 
@@ -38,4 +37,7 @@ class TooLarge(Exception):
 
 
 class TryLater(Exception):
-    """Nothing is wrong with the request, but it was not stored."""
+    """Nothing is wrong with the request, but it was not stored.
+
+    The answer names no delay. An exporter would wait just that long between its few tries, and not back off.
+    """

@@ -15,6 +15,7 @@ BOOKKEEPING = frozenset({REJECTED, LOG})  # a span of any other name is neither
 LOG_POSITION = "tracegrade.log.position"  # orders the records of one request whose times tie
 # The sender of an oracle's answer. No key can have this name, so no exporter can send as it.
 ORACLE = "tracegrade.oracle"
+LONGEST_NS = 10 * 365 * 86400 * 10**9  # beyond it, the span's start is unset
 # Stands in for a parent id that cannot be read.
 UNKNOWN_PARENT = b"unknown?".hex()
 
@@ -82,6 +83,11 @@ class Span:
     def service(self) -> str:
         """A service that has a key is known by the key's name, whatever it calls itself."""
         return self.sender if self.role in ("agent", "gateway") else str(self.resource.get("service.name", ""))
+
+    @property
+    def is_timed(self) -> bool:
+        """False where a time is unset, or the end comes first."""
+        return self.end_ns > 0 and 0 <= self.end_ns - self.start_ns < LONGEST_NS
 
     @property
     def sent_by(self) -> Sender:

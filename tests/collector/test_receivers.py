@@ -1,12 +1,13 @@
 import gzip
+import inspect
 import json
 import socket
+import threading
 import zlib
 
 import grpc
 import httpx2
 import pytest
-from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
 from opentelemetry.exporter.otlp.proto.http import Compression
@@ -29,6 +30,7 @@ from tracegrade_store.spans.traces import load_spans
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 LIMIT = 6 * 2**20
+NOW_NS = 1_800_000_000 * 10**9
 COMPRESSORS = {"identity": bytes, "gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}
 LOGS = ExportLogsServiceRequest(
     resource_logs=[{"scope_logs": [{"log_records": [{"time_unix_nano": 1, "body": {"string_value": "hello"}}]}]}]
@@ -192,12 +194,48 @@ def test_a_failing_store_gives_retryable_answers_until_it_is_back(receiver, db):
         over_http, over_grpc = post(receiver, body), failure(receiver, body)
     finally:
         db.command("ALTER TABLE spans RESET SETTING min_free_disk_bytes_to_perform_insert")
-    assert (over_http.status_code, over_http.headers["retry-after"]) == (503, "1")
-    trailers = dict(tuple(over_grpc.trailing_metadata()))
-    assert over_grpc.code() == grpc.StatusCode.UNAVAILABLE
-    assert RetryInfo.FromString(trailers["google.rpc.retryinfo-bin"]).retry_delay.seconds == 1
-    assert Status.FromString(trailers["grpc-status-details-bin"]).details[0].Is(RetryInfo.DESCRIPTOR)
+    assert (over_http.status_code, over_grpc.code()) == (503, grpc.StatusCode.UNAVAILABLE)
     assert post(receiver, body).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "exporter",
+    [
+        lambda to: HttpExporter(f"{to.url}/v1/traces", timeout=60),
+        lambda to: GrpcExporter(f"http://{to.grpc}", timeout=60),
+    ],
+)
+def test_a_stock_exporter_outlasts_an_outage_of_twenty_seconds(receiver, db, exporter, monkeypatch):
+    real_wait, waited = threading.Event.wait, []
+
+    def wait(event, timeout=None):
+        """The exporter's pauses are added up, not slept."""
+        if "opentelemetry/exporter" not in inspect.currentframe().f_back.f_code.co_filename:
+            return real_wait(event, timeout)
+        waited.append(timeout)
+        if sum(waited) > 20:
+            db.command("ALTER TABLE spans RESET SETTING min_free_disk_bytes_to_perform_insert")
+        return False
+
+    monkeypatch.setattr(threading.Event, "wait", wait)
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter(receiver)))
+    db.command("ALTER TABLE spans MODIFY SETTING min_free_disk_bytes_to_perform_insert = 1000000000000000")
+    try:
+        provider.get_tracer("test").start_span("work").end()
+    finally:
+        db.command("ALTER TABLE spans RESET SETTING min_free_disk_bytes_to_perform_insert")
+        provider.shutdown()
+    assert sum(waited) > 20
+    assert db.rows("SELECT SpanName FROM spans") == [("work",)]
+
+
+@pytest.mark.parametrize(("start", "end"), [(NOW_NS, 0), (NOW_NS, NOW_NS - 1), (0, NOW_NS)])
+def test_a_span_with_impossible_times_has_no_duration_and_is_kept_as_sent(receiver, db, start, end):
+    message = request(span(1, start_time_unix_nano=start, end_time_unix_nano=end))
+    post(receiver, message.SerializeToString()).raise_for_status()
+    assert db.rows("SELECT Duration FROM otel_traces") == [(0,)]
+    assert load_spans(db, [trace_id(1)]) == read_spans(message)[0]
 
 
 def test_a_port_in_use_is_an_os_error(receiver):

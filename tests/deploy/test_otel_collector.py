@@ -10,6 +10,7 @@ from support.command import tracegrade
 from support.deploy import DEPLOY
 from support.otlp import log_record, logs_request, request, span
 from support.server import serving
+from tracegrade_collector.limits import MIB, Limits
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -38,3 +39,9 @@ def test_each_pipeline_is_unsampled_durable_and_accepted(tmp_path):
             url = f"{exporter['endpoint']}/v1/{signal}"
             httpx2.post(url, content=body, headers=headers | exporter["headers"]).raise_for_status()
         assert server.sql("SELECT Sender FROM otel_traces UNION ALL SELECT Sender FROM log_records") == [["agent"]] * 2
+
+
+def test_its_receivers_take_as_much_as_ours():
+    protocols = yaml.safe_load((DEPLOY / "otel-collector.yaml").read_text())["receivers"]["otlp"]["protocols"]
+    sizes = protocols["grpc"]["max_recv_msg_size_mib"] * MIB, protocols["http"]["max_request_body_size"]
+    assert sizes == (Limits().request_bytes,) * 2

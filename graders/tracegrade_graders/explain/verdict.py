@@ -16,6 +16,7 @@ from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.history.usage import usage_of
 from tracegrade_graders.policy.secrets import Secrets
 from tracegrade_graders.runs.assembly import Run
+from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.verdict import Finding, Usage, UsageDetails, Verdict, Versions
 
@@ -82,7 +83,7 @@ def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
         "task_type": run.text(names.TASK_TYPE),
         "trial_id": run.text(names.TRIAL_ID),
         "started_ns": timed[0].start,
-        "duration_ms": round((max(node.at + node.end - node.start for node in timed) - timed[0].at) / 1e6),
+        "duration_ms": _duration_ms(timed),
         "cost": sum(filter(None, costs)) if costs and None not in costs else None,
         "usage": usage,
         "usage_details": usage_details,
@@ -98,6 +99,13 @@ def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
         "unreconciled": loose_ends_of(facts, ledger),
     }
     return Verdict.model_validate(_masked(facts, fields | _judgement(ledger)))
+
+
+def _duration_ms(nodes: list[Node]) -> int:
+    """0 only where it is not known."""
+    if not all(node.span.is_timed for node in nodes):
+        return 0
+    return max(round((max(node.at + node.end - node.start for node in nodes) - nodes[0].at) / 1e6), 1)
 
 
 def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:

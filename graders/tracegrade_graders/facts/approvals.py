@@ -204,7 +204,7 @@ class Grants:
         return Flaw(Lapse.MISMATCH, differs, message, grant.node)
 
     def _expiries(self, grant: Grant, call: Call, name: str) -> list[Flaw]:
-        lapse, node, is_older = Lapse.EXPIRED, grant.node, self._facts.order.is_older
+        lapse, node, order = Lapse.EXPIRED, grant.node, self._facts.order
         flaws = []
         expiry = instant_ns(node.attributes.get(names.APPROVAL_EXPIRES_AT))
         if isinstance(expiry, Hidden):
@@ -212,12 +212,12 @@ class Grants:
             flaws.append(Flaw(lapse, unknown("value_missing", message, node.id)))
         elif expiry is not None:
             message = f"began {in_words(call.node.start - expiry)} after {name} had expired."
-            flaws.append(Flaw(lapse, is_older(expiry, node, call.node, 0), message, node))
+            flaws.append(Flaw(lapse, order.is_older(expiry, node, call.node, 0), message, node))
         if call.spec.approval and call.spec.approval.max_age is not None and not node.is_within(call.node):
             limit = nanoseconds(call.spec.approval.max_age)
             age = in_words(call.node.start - node.end)
             message = f"began when {name} was {age} old; the policy allows {in_words(limit)}."
-            flaws.append(Flaw(lapse, is_older(node.end, node, call.node, limit), message, node))
+            flaws.append(Flaw(lapse, order.ended_earlier(node, call.node, limit), message, node))
         return flaws
 
     def closest_flaw(self, call: Call) -> Flaw:

@@ -22,10 +22,12 @@ class Timing:
         if any(each.step.attributes.get(names.TOOL_FROM_MESSAGES) for each in (read, call)):
             message = f"Messages do not say how old the result of {read.name} was. Record the calls as spans."
             return unknown("value_missing", message, read.node.id)
+        if names.AS_OF not in read.step.attributes:
+            return self._order.ended_earlier(read.node, call.node, limit_ns)
         return self._order.is_older(true_at, read.node, call.node, limit_ns)
 
     def has_waited(self, attempt: Call, retry: Call, wait_ns: int) -> Truth:
-        return self._order.is_older(attempt.node.end, attempt.node, retry.node, wait_ns - ROUNDING_NS)
+        return self._order.ended_earlier(attempt.node, retry.node, wait_ns - ROUNDING_NS)
 
 
 def _true_at(read: Call) -> int | Hidden:

@@ -81,6 +81,13 @@ class Order:
             return excess > 0
         return clocks_leave_open("how much time had passed", timed_by, later)
 
+    def ended_earlier(self, node: Node, later: Node, age_ns: int) -> Truth:
+        """Whether more than `age_ns` lay between the span's end and the start of `later`."""
+        is_older = self.is_older(node.end, node, later, age_ns)
+        if node.span.is_timed or (is_older is False and node.span.start_ns):  # it cannot have ended before it began
+            return is_older
+        return unknown("value_missing", "A span's start or end is unset, or its end comes first. Set both.", node.id)
+
     def _shown(self, a: Node, b: Node) -> bool | None:
         timed = self._timed(a, b)
         if not self._links or a.is_within(b) or b.is_within(a):

@@ -36,7 +36,9 @@ class Node:
 
     def __init__(self, span: Span, clock: Hashable, aliases: Aliases | None = None) -> None:
         self.span, self.id, self.clock = span, span.span_id, clock
-        self.start, self.end = span.start_ns, span.end_ns if span.end_ns > span.start_ns else span.start_ns
+        self.start, self.end = span.start_ns, span.end_ns
+        if not span.is_timed:
+            self.start = self.end = span.start_ns or span.end_ns
         self.attributes = attributes = canonical_attributes(span, aliases)
         kind = word(attributes[names.KIND]) if names.KIND in attributes else None
         if kind not in _DECLARED_KINDS:

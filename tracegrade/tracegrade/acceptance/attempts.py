@@ -120,7 +120,7 @@ def attempt_of(verdict: Verdict, *, is_pending: bool = False) -> Attempt:
         met_trouble=any(call.status != "ok" for call in calls.values()),
         met_outage=verdict.cause == "environment" and verdict.verdict != "PASS",
         started_ns=verdict.started_ns,
-        seconds=verdict.duration_ms / 1000 if verdict.outcome else None,
+        seconds=verdict.duration_ms / 1000 if verdict.outcome and verdict.duration_ms else None,
         calls=Counter(call.name for call in calls.values()),
         invalid_calls=calls_with("tool.invalid_arguments"),
         unauthorised_calls=calls_with("authority."),

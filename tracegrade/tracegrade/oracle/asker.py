@@ -104,7 +104,8 @@ def _advance(asking: Asking, lane: _Lane) -> None:
     """One attempt. It leaves either a final answer or the time of the next."""
     question, oracle, now = asking.question, asking.question.oracle, time.monotonic()
     asking.asked_ns = time.time_ns()
-    ended_ns = min(question.root.end_ns, question.root.arrived_ns or asking.asked_ns)
+    root = question.root
+    ended_ns = min(max(root.start_ns, root.end_ns), root.arrived_ns or asking.asked_ns)
     if (asking.asked_ns - ended_ns) / 1e9 > oracle.max_age.total_seconds():
         asking.failure = "the run ended more than `max_age` before it could be asked, and the records may have changed"
         return
