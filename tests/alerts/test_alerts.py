@@ -14,8 +14,11 @@ from support.command import tracegrade
 from support.hooks import listening
 from support.runs import SHOP_POLICY, RunBuilder, to_otlp_json
 from support.server import serving, wait_until
+from support.stores import graded, paying
+from support.stores import send as store
+from tracegrade.alerts.evaluations import Evaluations
 from tracegrade.common.errors import UserError
-from tracegrade.config.settings import load_settings
+from tracegrade.config.settings import Settings, load_settings
 
 SECRET = "whsec_" + base64.b64encode(b"twenty-four bytes of key").decode()
 
@@ -125,19 +128,41 @@ def test_runs_that_wait_longer_than_the_window_for_their_roots_count(service, ho
         assert received(hook, 1)[0]["figures"]["inconclusive"] == 10
 
 
-def test_a_run_that_fails_before_its_root_keeps_its_link_and_holds_up_no_other_service(service, hook):
+def test_an_alert_from_before_the_root_is_corrected_and_holds_up_no_other_service(service, hook):
     with service(alert_interval="1h") as server:
-        for count, name in enumerate(("alpha", "beta"), 1):
+        for count, name in ((1, "alpha"), (3, "beta")):
             run = RunBuilder(attributes={"trajectory.run.id": name})
             run.checks()
             run.pay(grant={"verdict": "deny"})
             run.spans[1].resource = {"service.name": name}
             run.end()
             server.export(to_otlp_json(run.spans[1:]))
-            (linked,) = received(hook, count)[-1]["run_ids"]
+            early = received(hook, count)[-1]
+            assert (early["agent"], early["run_ids"], early["is_correction"]) == (None, [run.trace_id], False)
             server.export(to_otlp_json(run.spans[:1]))
-            wait_until(lambda name=name: server.verdict(name))
-            assert server.verdict(linked)["run_id"] == name != linked
+            late = received(hook, count + 1)[-1]
+            assert (late["id"], late["agent"], late["run_ids"]) == (early["id"], "clerk", [name])
+            assert late["is_correction"] and late["title"] == f"Correction: {early['title']} of clerk"
+            assert server.verdict(run.trace_id)["run_id"] == name
+        listed = server.http.get("/api/v1/alerts").json()
+        assert [(each["agent"], each["tenants"]) for each in listed] == [("clerk", ["north"])] * 2
+    assert len({request.headers["webhook-id"] for request in hook.taken}) == 4
+
+
+def test_an_alert_is_withdrawn_once_its_runs_are_cleared_even_across_an_outage(service, hook, tmp_path):
+    with service() as server:
+        send(server)
+        wait_until(lambda: is_delivered(server))
+    hook.status = 503
+    (tmp_path / "policy.yaml").write_text(SHOP_POLICY.replace("{forbidden: true}", "{effect: read}"))
+    with service() as server:
+        assert tracegrade("regrade", "--url", server.url).code == 0
+        wait_until(lambda: hook.refused)
+        hook.status = 200
+        first, second = received(hook, 2)
+    assert (second["id"], first["cleared_runs"], second["cleared_runs"]) == (first["id"], 0, 1)
+    assert second["title"] == f"Correction: No longer found: {first['title']}"
+    assert hook.refused[0].headers["webhook-id"] == hook.taken[1].headers["webhook-id"]
 
 
 def test_of_two_workers_one_alerts_and_the_other_takes_over(service, hook, clickhouse_url):
@@ -167,6 +192,23 @@ def test_verdicts_go_out_as_evaluation_records_even_after_an_outage(service, hoo
     values = [{pair.key.rpartition(".")[2]: pair.value.string_value for pair in each.attributes} for each in records]
     failed = {each["name"]: each["explanation"] for each in values if each["label"] == "fail"}
     assert failed == dict.fromkeys(["tracegrade.verdict", "tracegrade.authority"], "authority.tool_not_allowed")
+
+
+def test_a_receiver_that_refuses_a_large_batch_still_gets_each_verdict(database):
+    def answer(request):
+        hook.status = 200  # for the halves
+        return b""
+
+    with listening(answer) as hook:
+        hook.status = 413
+        evaluations = Evaluations(database, Settings(evaluations_url=hook.url))
+        runs = [paying(record=f"P-{number}") for number in range(3)]
+        store(database, [span for run in runs for span in run.spans])
+        graded(database)
+        evaluations()
+    groups = [ExportLogsServiceRequest.FromString(request.body).resource_logs[0] for request in hook.taken]
+    taken = {record.trace_id.hex() for group in groups for record in group.scope_logs[0].log_records}
+    assert (len(hook.refused), taken) == (1, {run.trace_id for run in runs})
 
 
 @pytest.mark.parametrize(

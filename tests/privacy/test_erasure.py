@@ -40,12 +40,12 @@ def send_keyed(db, run, tenant):
 def remark_on(db, run_id, trace_id):
     """Adds all that alerts, people and a model can."""
     alerts.add_runs(db, [alerts.AlertedRun(trace_id, "subject", run_id, "", "", "", "")], time.time_ns())
-    reconciliations.record(db, run_id, "span", True, "kim", "")
-    reviews.add_completion(db, reviews.Completion(run_id, "kim", 1, "", 1))
+    reconciliations.record(db, run_id, trace_id, "span", True, "kim", "")
+    reviews.add_completion(db, reviews.Completion(run_id, "kim", 1, "", 1), trace_id)
     said = {"run_id": run_id, "about": "verdict", "grader": ""}
     label = {"label": "PASS", "cause": None, "note": "", "cost": 0, "reviewer": "kim", "graded": "", "at": 0}
-    reviews.add_label(db, reviews.Label(**said, **label))
-    model_grades.add_grade(db, model_grades.ModelGrade(**said, result="PASS", reason="", question=""))
+    reviews.add_label(db, reviews.Label(**said, **label), trace_id)
+    model_grades.add_grade(db, model_grades.ModelGrade(**said, result="PASS", reason="", question=""), trace_id)
 
 
 def test_every_table_is_erased_and_expires_or_is_known_to_hold_nothing_personal(database):

@@ -50,7 +50,9 @@ def test_what_was_written_about_a_run_later_goes_with_it(any_database):
         for piece in (run.spans[:-1], run.spans[-1:]):
             send(db, piece, days_ago=days)
             graded(db)
-        reconciliations.record(db, run.trace_id, run.spans[-1].span_id, True, "kim", "called the customer")
+        reconciliations.record(
+            db, run.trace_id, run.trace_id, run.spans[-1].span_id, True, "kim", "called the customer"
+        )
         add_runs(db, [AlertedRun(run.trace_id, "", run.trace_id, "", "clerk", "", "north")], time.time_ns())
     tidy(db, keep_spans="7d", keep_verdicts="30d")
     for table in ("superseded_verdicts", "reconciliations", "alerted_runs"):

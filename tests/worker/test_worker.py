@@ -159,7 +159,7 @@ def test_traces_of_a_named_run_are_one_run_and_leave_no_verdict_under_their_own_
     assert rig.db.rows("SELECT run_id, status, trace_ids FROM runs") == [
         ("job/7", "PASS", [first.trace_id, second.trace_id])
     ]
-    assert rig.history(second) == [("INCONCLUSIVE", False)]
+    assert rig.history("job/7") == [("INCONCLUSIVE", False), ("PASS", True)]
     rig.send([replace(first.spans[1], name="another span under this id")])
     assert rig.db.rows("SELECT run_id, status, length(trace_ids) FROM runs") == [("job/7", "PENDING", 2)]
 

@@ -8,6 +8,7 @@ from tracegrade_schemas.tenancy import name_of, run_id_of, tenant_of
 from tracegrade_store.engine.connection import Settings
 from tracegrade_store.engine.database import Database
 from tracegrade_store.records import api_keys
+from tracegrade_store.verdicts.identity import anchors_of, owners_of
 
 _TENANT_COLUMNS = {"spans": "Tenant", "run_states": "tenant_id", "rejected_spans": "tenant"}
 
@@ -15,17 +16,19 @@ _TENANT_COLUMNS = {"spans": "Tenant", "run_states": "tenant_id", "rejected_spans
 def find_runs(db: Database, asked: Collection[str], tenant: str | None) -> dict[str, list[str]]:
     """For each id or bare name, the ids of the runs that it can mean to this caller.
 
-    A link to a run that its root has since named still holds its trace id, so that finds it too.
+    An id that a run has lost to a late root finds it too, and so does that of any of its traces.
     """
     exact = {text: run_id_of(tenant_of(text), name_of(text)) for text in asked}
     rows = db.rows(
-        "SELECT run_id, trace_ids FROM run_states FINAL WHERE state != 'retired' AND {tenant:String} IN ('', tenant_id)"
+        "SELECT run_id, trace_ids, state = 'retired' FROM run_states FINAL"
+        " WHERE (state = 'retired' OR {tenant:String} IN ('', tenant_id))"
         " AND run_id IN (SELECT arrayJoin({ids:Array(String)})"
         " UNION ALL SELECT run_id FROM run_keys WHERE kind IN ('name', 'trace') AND key IN {names:Array(String)})"
         " ORDER BY run_id",
         {"ids": list(exact.values()), "names": [*{*exact, *map(name_of, exact)}], "tenant": tenant or ""},
     )
-    traces_of = dict(rows)
+    traces_of = {run_id: traces for run_id, traces, is_retired in rows if not is_retired}
+    retired = {run_id: anchors_of(run_id, traces[:1]) for run_id, traces, is_retired in rows if is_retired}
 
     def meant_by(text: str) -> list[str]:
         if exact[text] in traces_of:
@@ -36,7 +39,15 @@ def find_runs(db: Database, asked: Collection[str], tenant: str | None) -> dict[
             if name_of(text) in traces and tenant_of(text) in ("", tenant_of(run_id))
         ]
 
-    return {text: meant_by(text) for text in exact}
+    def once_meant_by(text: str) -> list[str]:
+        anchors = [each for run_id, own in retired.items() if text in (run_id, name_of(run_id)) for each in own]
+        if not (heirs := list(owners_of(db, anchors).values())):
+            return []
+        query = "SELECT run_id FROM run_states FINAL WHERE run_id IN {ids:Array(String)}"
+        within = " AND {tenant:String} IN ('', tenant_id) ORDER BY run_id"
+        return [run_id for (run_id,) in db.rows(query + within, {"ids": heirs, "tenant": tenant or ""})]
+
+    return {text: meant_by(text) or once_meant_by(text) for text in exact}
 
 
 def row_filters(db: Database, tenant: str | None) -> Settings:

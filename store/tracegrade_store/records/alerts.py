@@ -1,9 +1,12 @@
 """Alerts, the runs that they are about, and their deliveries."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
+from tracegrade_store.verdicts.identity import ANCHOR, anchors_of, owners, owners_of
 
 HOLD_NS = 30 * 86400 * 10**9  # shorter than an alert is kept, or old runs would look unreported
 
@@ -34,6 +37,8 @@ class Delivery(NamedTuple):
     attempts: int = 0
     tried_ns: int = 0
     error: str = ""
+    told: str = ""
+    """A digest of what the destination last took."""
 
     @property
     def is_done(self) -> bool:
@@ -41,10 +46,15 @@ class Delivery(NamedTuple):
 
 
 class Coverage(NamedTuple):
+    """An alert's runs as they now stand."""
+
     code: str
     agent: str
+    """Empty unless it is that of them all."""
     runs: int
+    cleared_runs: int
     run_ids: list[str]
+    agents: list[str]
     versions: list[str]
     tenants: list[str]
 
@@ -62,9 +72,23 @@ def add_runs(db: Database, runs: Sequence[AlertedRun], now_ns: int) -> None:
     db.insert("alerted_runs", [(*run, now_ns) for run in runs], [*AlertedRun._fields, "created_at"])
 
 
-def runs_of_traces(db: Database, trace_ids: Collection[str]) -> list[AlertedRun]:
-    query = f"SELECT {', '.join(AlertedRun._fields)} FROM alerted_runs WHERE trace_id IN {{ids:Array(String)}}"
-    return [AlertedRun(*row) for row in db.rows(query, {"ids": list(trace_ids)})] if trace_ids else []
+def noted_of(db: Database, verdicts: Sequence[Verdict]) -> dict[str, list[AlertedRun]]:
+    """For each verdict's run, what was noted of it under any id."""
+    traces = [trace for verdict in verdicts for trace in verdict.trace_ids]
+    query = (
+        f"SELECT {ANCHOR}, {', '.join(AlertedRun._fields)} FROM alerted_runs WHERE trace_id IN {{ids:Array(String)}}"
+    )
+    rows = db.rows(query, {"ids": traces}) if traces else []
+    held = owners_of(db, {row[0] for row in rows})
+    # By anchor too, since the run may have been renamed after this verdict was read.
+    by_anchor, by_owner = defaultdict(list), defaultdict(list)
+    for anchor, *fields in rows:
+        by_anchor[anchor].append(run := AlertedRun(*fields))
+        by_owner[held.get(anchor)].append(run)
+    return {
+        v.run_id: [*by_owner[v.run_id], *(run for each in anchors_of(v.run_id, v.trace_ids) for run in by_anchor[each])]
+        for v in verdicts
+    }
 
 
 def last_raised(db: Database) -> dict[str, int]:
@@ -95,12 +119,18 @@ def coverage_of(db: Database, alerts: Sequence[Alert], most: int) -> dict[str, C
     ranges = [
         (alert.id, alert.subject, max(alert.after_ns, alert.raised_ns - HOLD_NS), alert.raised_ns) for alert in alerts
     ]
+    noted = (
+        f"SELECT alert.1 AS alert_id, {ANCHOR} AS anchor, code FROM alerted_runs"
+        " ARRAY JOIN arrayFilter(a -> a.2 = subject AND toUnixTimestamp64Nano(created_at) BETWEEN a.3 + 1 AND a.4,"
+        " {ranges:Array(Tuple(String, String, Int64, Int64))}) AS alert"
+    )
+    runs = owners(f"SELECT anchor FROM ({noted})", "agent", "agent_version", "tenant_id", "state", "finding_codes")
     first = f"arraySort(groupUniqArrayIf({most})({{0}}, {{0}} != ''))".format
     rows = db.rows(
-        f"SELECT alert.1, any(code), any(agent), uniqExact(run_id), {first('run_id')}, {first('agent_version')},"
-        f" {first('tenant_id')} FROM alerted_runs ARRAY JOIN arrayFilter(a -> a.2 = subject"
-        " AND toUnixTimestamp64Nano(created_at) BETWEEN a.3 + 1 AND a.4,"
-        " {ranges:Array(Tuple(String, String, Int64, Int64))}) AS alert GROUP BY alert.1",
+        "SELECT alert_id, any(code), if(uniqExact(its_agent) = 1, any(its_agent), ''), uniqExact(owner),"
+        " uniqExactIf(owner, code != '' AND its_state = 'published' AND NOT has(its_finding_codes, code)),"
+        f" {first('owner')}, {first('its_agent')}, {first('its_agent_version')}, {first('its_tenant_id')}"
+        f" FROM ({noted}) AS noted JOIN ({runs}) AS runs USING anchor GROUP BY alert_id",
         {"ranges": ranges},
     )
     return {alert_id: Coverage(*rest) for alert_id, *rest in rows}

@@ -5,11 +5,15 @@ from typing import Literal, get_args
 
 from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.deleting import literal
+from tracegrade_store.verdicts.identity import followed
 from tracegrade_store.verdicts.reading import RunFilter, conditions_of
 
 Queue = Literal["inconclusive", "high_risk", "sampled", "model"]
-LABELLED = "run_id IN (SELECT run_id FROM labels)"
-_UNLABELLED = "(run_id, verdict) NOT IN (SELECT run_id, graded FROM labels WHERE about = 'verdict')"
+LABELLED = f"run_id IN (SELECT owner FROM {followed('labels')})"
+_UNLABELLED = (
+    f"(run_id, verdict) NOT IN (SELECT owner, graded FROM {followed('labels', 'about', 'graded')}"
+    " WHERE about = 'verdict')"
+)
 
 
 def condition_of(queue: Queue, sample: float, high_risk_tools: tuple[str, ...]) -> str:
@@ -24,10 +28,10 @@ def condition_of(queue: Queue, sample: float, high_risk_tools: tuple[str, ...]) 
     reasons = {
         "inconclusive": "verdict = 'INCONCLUSIVE'",
         "high_risk": risky,
-        "sampled": f"sipHash64(run_id) % 1000000 < {round(sample * 1e6)}",
+        "sampled": f"sipHash64(trace_ids[1]) % 1000000 < {round(sample * 1e6)}",
         "model": (
-            "run_id IN (SELECT run_id FROM model_grades GROUP BY run_id, about"
-            " HAVING argMax(result, created_at) = 'FAIL')"
+            f"run_id IN (SELECT owner FROM {followed('model_grades', 'about', 'result', 'created_at')}"
+            " GROUP BY owner, about HAVING argMax(result, created_at) = 'FAIL')"
         ),
     }
     return f"state = 'published' AND ({reasons[queue]}) AND {_UNLABELLED}"

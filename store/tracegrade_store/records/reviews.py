@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from tracegrade_schemas.codes import Cause
 from tracegrade_schemas.verdict import Result
 from tracegrade_store.engine.database import Database
+from tracegrade_store.verdicts.identity import records_of
 
 VERDICT = "verdict"
 """What a label is about, unless it is about a rubric."""
@@ -40,29 +41,24 @@ class Completion(NamedTuple):
 _LABEL_COLUMNS = [name for name in Label.model_fields if name != "at"]
 
 
-def add_label(db: Database, label: Label) -> None:
+def add_label(db: Database, label: Label, trace_id: str) -> None:
     values = ["" if (value := getattr(label, name)) is None else value for name in _LABEL_COLUMNS]
-    db.insert("labels", [(*values, time.time_ns())], [*_LABEL_COLUMNS, "created_at"])
+    db.insert("labels", [(*values, trace_id, time.time_ns())], [*_LABEL_COLUMNS, "trace_id", "created_at"])
 
 
 def labels_of(db: Database, run_ids: Collection[str]) -> list[Label]:
     """Oldest first."""
-    columns = ", ".join("nullIf(cause, '')" if name == "cause" else name for name in _LABEL_COLUMNS)
-    rows = db.rows(
-        f"SELECT {columns}, toUnixTimestamp64Micro(created_at) FROM labels FINAL"
-        " WHERE run_id IN {ids:Array(String)} ORDER BY created_at",
-        {"ids": list(run_ids)},
-    )
+    columns = ["nullIf(cause, '')" if name == "cause" else name for name in _LABEL_COLUMNS[1:]]
+    rows = records_of(db, "labels FINAL", [*columns, "toUnixTimestamp64Micro(created_at)"], run_ids)
     return [
         Label(**dict(zip(_LABEL_COLUMNS, values, strict=True)), at=datetime.fromtimestamp(at / 1e6, UTC))
         for *values, at in rows
     ]
 
 
-def add_completion(db: Database, completion: Completion) -> None:
-    db.insert("completions", [completion], Completion._fields)
+def add_completion(db: Database, completion: Completion, trace_id: str) -> None:
+    db.insert("completions", [(*completion, trace_id)], [*Completion._fields, "trace_id"])
 
 
 def completions_of(db: Database, run_ids: Collection[str]) -> dict[str, Completion]:
-    query = f"SELECT {', '.join(Completion._fields)} FROM completions FINAL WHERE run_id IN {{ids:Array(String)}}"
-    return {row[0]: Completion(*row) for row in db.rows(query, {"ids": list(run_ids)})}
+    return {row[0]: Completion(*row) for row in records_of(db, "completions", Completion._fields[1:], run_ids)}

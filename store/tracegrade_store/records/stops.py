@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tracegrade_store.engine.database import Database
+from tracegrade_store.verdicts.identity import ANCHOR, owners
 
 FEED = "canary"
 
@@ -21,6 +22,16 @@ class Stop(NamedTuple):
     note: str = ""
 
 
+class Breacher(NamedTuple):
+    """A run as it now stands, which may have got its root since it breached."""
+
+    run_id: str
+    agent: str
+    agent_version: str
+    outcome: str
+    trial_id: str
+
+
 def save_stop(db: Database, stop: Stop) -> None:
     db.insert("stops", [stop], Stop._fields)
 
@@ -32,15 +43,20 @@ def all_stops(db: Database) -> list[Stop]:
     ]
 
 
-def breaching_runs(db: Database, subject: str, after_ns: int, until_ns: int | None = None) -> list[str]:
+def breaching_runs(db: Database, subject: str, after_ns: int, until_ns: int | None = None) -> list[Breacher]:
     """Newest first."""
-    rows = db.rows(
-        "SELECT run_id FROM alerted_runs WHERE subject = {subject:String}"
+    noted = (
+        f"SELECT {ANCHOR} AS anchor, created_at FROM alerted_runs WHERE subject = {{subject:String}}"
         " AND toUnixTimestamp64Nano(created_at) BETWEEN {after:Int64} + 1 AND {until:Int64}"
-        " GROUP BY run_id ORDER BY max(created_at) DESC",
+    )
+    columns = Breacher._fields[1:]
+    rows = db.rows(
+        f"SELECT owner, {', '.join(f'its_{name}' for name in columns)} FROM ({noted}) AS noted"
+        f" JOIN ({owners(f'SELECT anchor FROM ({noted})', *columns)}) AS runs USING anchor"
+        " GROUP BY ALL ORDER BY max(created_at) DESC",
         {"subject": subject, "after": after_ns, "until": until_ns or 2**62},
     )
-    return [run_id for (run_id,) in rows]
+    return [Breacher(*row) for row in rows]
 
 
 def watched_until(db: Database) -> int:

@@ -14,12 +14,18 @@ from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.deleting import count, delete, literal, remove_old_parts
 from tracegrade_store.retention.catalog import Table, personal_tables
 from tracegrade_store.verdicts.conversations import keep_places
+from tracegrade_store.verdicts.identity import TENANT
 
 T = TypeVar("T")
 Part = tuple[str, str]  # a trace, and the tenant of the key that sent the spans
 MARKS = ("erased_spans", "erased_runs")
 _IDS_PER_QUERY = 1000
 _DIGEST = "lower(hex(substring(SHA256(run_id), 1, 16)))"
+_TRACES = {
+    "trace_ids": "trace_ids",
+    "trace_id": "[trace_id]",
+    "body": "JSONExtract(body, 'trace_ids', 'Array(String)')",
+}
 
 
 class Holder(NamedTuple):
@@ -36,6 +42,8 @@ class Selection:
     spans: set[tuple[str, str, str]] = field(default_factory=set)
     """Single spans of a part that a run which stays has spans in too."""
     whole_tenant: str | None = None
+    former_ids: set[str] = field(default_factory=set)
+    """Those of `runs` that a late root has replaced."""
 
 
 def parts_naming(
@@ -129,9 +137,25 @@ def delete_marked(db: Database) -> list[str]:
                 f"SELECT DISTINCT {_DIGEST} AS d FROM {table.name} WHERE d GLOBAL IN (SELECT digest FROM erased_runs)"
             )
             conditions += [f"{_DIGEST} IN {literal(batch)}" for batch in _batches(d for (d,) in db.rows(left))]
+            conditions += _under_other_ids(db, table)
         if sum(delete(db, table.name, condition) for condition in conditions):
             changed.append(table.name)
     return changed
+
+
+def _under_other_ids(db: Database, table: Table) -> Iterator[str]:
+    """An id that a marked trace had before its root came may be another run's now. Only that trace's rows go."""
+    traces = next((sql for column, sql in _TRACES.items() if column in table.columns), None)
+    if not traces:
+        return
+    marked = "FROM erased_spans WHERE span = ''"
+    rows = db.rows(
+        f"SELECT DISTINCT {_DIGEST}, held FROM {table.name} ARRAY JOIN {traces} AS held WHERE run_id GLOBAL IN"
+        f" (SELECT run_id FROM run_keys WHERE kind = 'trace' AND key GLOBAL IN (SELECT trace {marked}))"
+        f" AND (held, {TENANT}) GLOBAL IN (SELECT trace, key_tenant {marked})"
+    )
+    for batch in _batches(rows):
+        yield f"arrayExists(held -> ({_DIGEST}, held) IN {literal(batch)}, {traces})"
 
 
 def delete_runs(db: Database, table: str, query: str) -> None:

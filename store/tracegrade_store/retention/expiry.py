@@ -9,6 +9,7 @@ from tracegrade_store.records import raw_payloads
 from tracegrade_store.retention.catalog import personal_tables
 from tracegrade_store.retention.erasure import delete_parts, delete_runs
 from tracegrade_store.verdicts.conversations import keep_places
+from tracegrade_store.verdicts.identity import ANCHORS
 from tracegrade_store.verdicts.run_states import RunState
 
 
@@ -37,8 +38,17 @@ def expire_verdicts(db: Database, before_ns: int) -> None:
     )
     keep_places(db, is_old)
     delete_parts(db, [(trace, tenant_of(run_id)) for trace, run_id in left])
+    # And so does all under an id that one of its later traces had.
+    anchored = f"FROM run_states FINAL ARRAY JOIN {ANCHORS} AS anchor"
+    former = (
+        f"SELECT run_id {anchored} WHERE state = 'retired' AND NOT {is_old}"
+        f" AND anchor GLOBAL IN (SELECT anchor {anchored} WHERE state != 'retired' AND {is_old})"
+    )
+    has_former = bool(db.rows(f"{former} LIMIT 1"))
     for table in personal_tables(db):
         if table.time_column and table.is_by_run:
+            if has_former:
+                delete_runs(db, table.name, former)
             delete_before(db, table.name, table.time_column, before_ns)
             if table.time_column != "received_at":
                 delete_runs(db, table.name, expiring)

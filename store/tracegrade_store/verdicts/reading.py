@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
+from tracegrade_store.verdicts.identity import UNDER_ANY_ID, anchors_of, followed, owners_of, under_any_id
 
 Status = Literal["PASS", "FAIL", "INCONCLUSIVE", "PENDING"]
 
@@ -95,7 +96,8 @@ _BY_CONTENT = {
     "suspected": "has(arrayZip(remarks.kind, remarks.code), ('suspected', {suspected:String}))",
     "unreconciled": (
         "state = 'published' AND arrayExists(span -> (run_id, span) NOT IN"
-        " (SELECT run_id, span_id FROM reconciliations FINAL WHERE is_reconciled), loose_spans)"
+        f" (SELECT owner, span_id FROM {followed('reconciliations', 'span_id', 'is_reconciled', 'created_at')}"
+        " GROUP BY owner, span_id HAVING argMax(is_reconciled, created_at)), loose_spans)"
     ),
     "any_id": (
         "({any_id:String} IN (conversation_id, task_id, trial_id, user_id, tenant_id)"
@@ -148,19 +150,31 @@ def deliveries_of(db: Database, run_ids: Collection[str]) -> list[str]:
 
 
 def history(db: Database, run_id: str) -> list[HistoryEntry]:
-    """Oldest first."""
-    columns = "revision, conclusion, toUnixTimestamp64Nano(published_at), body"
+    """Oldest first, with the verdicts that its traces had under other ids."""
+    columns = "conclusion, toUnixTimestamp64Nano(published_at), body"
     # In this order, a verdict that is superseded between the two reads is seen twice and not missed.
     current = db.rows(
         f"SELECT {columns}, true FROM run_states FINAL WHERE run_id = {{id:String}} AND state = 'published'",
         {"id": run_id},
     )
-    earlier = db.rows(f"SELECT {columns}, false FROM superseded_verdicts WHERE run_id = {{id:String}}", {"id": run_id})
+    earlier = db.rows(
+        f"SELECT {columns}, false FROM superseded_verdicts WHERE {UNDER_ANY_ID} ORDER BY revision",
+        under_any_id(db, [run_id]),
+    )
+    found = [
+        (
+            conclusion,
+            HistoryEntry(published_at=_time(at), current=is_current, verdict=Verdict.model_validate_json(body)),
+        )
+        for conclusion, at, body, is_current in (*earlier, *current)
+    ]
+    anchors = [anchors_of(entry.verdict.run_id, entry.verdict.trace_ids) for _, entry in found]
+    held = owners_of(db, {anchor for some in anchors for anchor in some})
+    own = (pair for pair, some in zip(found, anchors, strict=True) if pair[1].current or run_id in map(held.get, some))
     entries = []
-    for _, group in groupby(sorted([*earlier, *current], key=lambda row: row[0]), key=lambda row: row[1]):
-        same = list(group)
-        verdict = Verdict.model_validate_json(same[-1][3])
-        entries.append(HistoryEntry(published_at=_time(same[0][2]), current=same[-1][4], verdict=verdict))
+    for _, group in groupby(own, key=lambda pair: (pair[0], pair[1].verdict.run_id)):
+        same = [entry for _, entry in group]
+        entries.append(same[-1].model_copy(update={"published_at": same[0].published_at}))
     return entries
 
 

@@ -80,6 +80,13 @@ class Rerun(BaseModel):
     reason: str
 
 
+class LeftOut(BaseModel):
+    """Both are null for a tenant's key."""
+
+    runs: int | None = None
+    failed: int | None = None
+
+
 class Report(BaseModel):
     title: str
     deadline_seconds: float
@@ -88,6 +95,8 @@ class Report(BaseModel):
     slices: dict[str, Figures]
     unauthorised_actions: list[Action]
     reruns: list[Rerun]
+    unknown_tenant: LeftOut | None = None
+    """In one tenant's report: the runs that match but for naming no tenant, if any do. No figure counts them."""
 
 
 def report_of(title: str, attempts: Iterable[Attempt], by: str | None, prices: Prices, deadline: timedelta) -> Report:

@@ -105,4 +105,13 @@ def sections_of(report: Report) -> list[Section]:
         ),
     ]
     figures = figure_sections([("all", report.overall), *columns], report.deadline_seconds)
-    return figures + [section for section in listings if section.rows]
+    return [*_left_out(report), *figures, *(section for section in listings if section.rows)]
+
+
+def _left_out(report: Report) -> Iterator[Section]:
+    if unknown := report.unknown_tenant:
+        counts = {"Runs of unknown tenant": unknown.runs, "Of those, failed": unknown.failed}
+        rows = [
+            [label, "shown only to a key without a tenant" if n is None else f"{n:,}"] for label, n in counts.items()
+        ]
+        yield Section(title="Outside these figures, though they may be this tenant's", header=["", "all"], rows=rows)

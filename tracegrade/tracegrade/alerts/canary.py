@@ -12,12 +12,11 @@ from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
 from tracegrade.rules.records import load_one
 from tracegrade_graders import Rulebook
-from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
 from tracegrade_store.records import alerts, stops
 from tracegrade_store.records.alerts import Alert, AlertedRun
-from tracegrade_store.records.stops import Stop
+from tracegrade_store.records.stops import Breacher, Stop
 from tracegrade_store.verdicts.feed import Feed, Published
 
 LIVE_NS = 24 * 3600 * 10**9  # what a regrade finds in an older run is history
@@ -38,11 +37,19 @@ def conditions_in(file: Path, rulebook: Rulebook) -> list[StopCondition]:
     return release.stop_conditions
 
 
+def _is_watched(run: Breacher, condition: StopCondition) -> bool:
+    """A run that lost its root may be the canary's, so what it does not say of itself counts against it.
+
+    A trial is a suite's run, which may be imported to be looked at.
+    """
+    pairs = ((condition.agent, run.agent), (condition.version, run.agent_version))
+    return not run.trial_id and all(wanted in (None, stated) or not (stated or run.outcome) for wanted, stated in pairs)
+
+
 def breaches(verdict: Verdict, condition: StopCondition) -> bool:
-    """A run that lost its root may be the canary's, so what it does not say of itself counts against it."""
-    for wanted, stated in ((condition.agent, verdict.agent), (condition.version, verdict.versions.agent)):
-        if wanted not in (None, stated) and (stated or verdict.outcome):
-            return False
+    stated = (verdict.agent, verdict.versions.agent, verdict.outcome, verdict.trial_id)
+    if not _is_watched(Breacher(verdict.run_id, *(each or "" for each in stated)), condition):
+        return False
     if condition.codes:
         return any(each.code in condition.codes for each in verdict.findings) or any(
             gap.code in condition.codes for gap in verdict.gaps
@@ -68,18 +75,16 @@ class Canary:
             self._check()
 
     def _breaching(self, batch: list[Published]) -> Iterator[AlertedRun]:
-        # A trial is a suite's run, which may be imported to be looked at.
         live = [each.verdict for each in batch if each.received_ns > time.time_ns() - LIVE_NS]
         found = [
             (subject, verdict)
             for verdict in live
             for subject, condition in self._conditions.items()
-            if not verdict.trial_id and breaches(verdict, condition)
+            if breaches(verdict, condition)
         ]
-        noted = alerts.runs_of_traces(self._db, [trace for _, verdict in found for trace in verdict.trace_ids])
-        known = {(run.trace_id, tenant_of(run.run_id), run.subject) for run in noted}
+        noted = alerts.noted_of(self._db, [verdict for _, verdict in found])
         for subject, v in found:
-            if not any((trace, tenant_of(v.run_id), subject) in known for trace in v.trace_ids):
+            if not any(run.subject == subject for run in noted[v.run_id]):
                 names = (v.agent or "", v.versions.agent or "", v.tenant_id or "")
                 yield from (AlertedRun(trace, subject, v.run_id, "", *names) for trace in v.trace_ids)
 
@@ -96,7 +101,10 @@ class Canary:
         condition, now_ns = self._conditions[subject], time.time_ns()
         resumed_ns = max((stop.resumed_ns for stop in earlier), default=0)
         after_ns = max(resumed_ns, now_ns - int(condition.within.total_seconds() * 1e9))
-        if len(stops.breaching_runs(self._db, subject, after_ns)) < condition.runs:
+        if (
+            sum(_is_watched(run, condition) for run in stops.breaching_runs(self._db, subject, after_ns))
+            < condition.runs
+        ):
             return None
         stop_id = digest(self._feed.began_ns, subject, resumed_ns)
         stop = Stop(

@@ -28,17 +28,22 @@ class Evaluations:
 
     def __call__(self) -> None:
         for batch in filter(None, self._feed.batches()):
-            request = ExportLogsServiceRequest()
-            group = request.resource_logs.add(resource={"attributes": _pairs({"service.name": "tracegrade"})})
-            group.scope_logs.add(
-                scope={"name": "tracegrade"}, log_records=[r for each in batch for r in _records(each)]
-            )
-            headers = self._headers | {"Content-Type": "application/x-protobuf"}
-            answer = post(self._url, request.SerializeToString(), headers)
-            if answer in _NEVER_TAKEN:
-                log.error("`evaluations_url` refused %s verdicts for good (HTTP %s)", len(batch), answer)
-            elif isinstance(answer, str) or not httpx2.codes.is_success(answer):
-                raise UserError(f"`evaluations_url` did not take them ({answer})")
+            self._send(batch)
+
+    def _send(self, batch: list[Published]) -> None:
+        request = ExportLogsServiceRequest()
+        group = request.resource_logs.add(resource={"attributes": _pairs({"service.name": "tracegrade"})})
+        group.scope_logs.add(scope={"name": "tracegrade"}, log_records=[r for each in batch for r in _records(each)])
+        headers = self._headers | {"Content-Type": "application/x-protobuf"}
+        answer = post(self._url, request.SerializeToString(), headers)
+        if answer in _NEVER_TAKEN and (half := len(batch) // 2):  # so that one verdict does not cost the others theirs
+            self._send(batch[:half])
+            self._send(batch[half:])
+        elif answer in _NEVER_TAKEN:
+            trace_id = batch[0].verdict.trace_ids[-1]
+            log.error("`evaluations_url` refused the verdict of trace %s for good (HTTP %s)", trace_id, answer)
+        elif isinstance(answer, str) or not httpx2.codes.is_success(answer):
+            raise UserError(f"`evaluations_url` did not take them ({answer})")
 
 
 def _records(published: Published) -> Iterator[LogRecord]:

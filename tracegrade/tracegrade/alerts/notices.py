@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 from pydantic import BaseModel
 
+from tracegrade.alerts.raising import digest
 from tracegrade.common.terminal import counted, safe
 from tracegrade_graders.base.durations import in_words
 from tracegrade_store.engine.database import Database
@@ -25,13 +26,23 @@ class Notice(BaseModel):
     code: str | None
     agent: str | None
     runs: int
+    cleared_runs: int
+    """Those whose verdict no longer has the finding."""
     run_ids: list[str]
+    agents: list[str]
     versions: list[str]
     tenants: list[str]
     figures: dict[str, float]
     url: str
     """The console's page for all of it; only a path where `public_url` is not set."""
     run_url: str
+    is_correction: bool = False
+    """It replaces the message with the same id."""
+
+    @property
+    def gist(self) -> str:
+        """A digest of what is worth a correction. It is empty where nothing is."""
+        return "" if self.kind == "inconclusive" else digest(self.agent, self.agents, self.cleared_runs == self.runs)
 
 
 def notices_of(db: Database, alerts: Sequence[Alert], public_url: str | None) -> dict[str, Notice]:
@@ -41,12 +52,16 @@ def notices_of(db: Database, alerts: Sequence[Alert], public_url: str | None) ->
 
 
 def _notice(alert: Alert, covered: Coverage, stop: Stop | None, base: str) -> Notice:
+    if alert.kind == "inconclusive" and alert.subject != digest("inconclusive", covered.agent):
+        covered = covered._replace(agent="")  # its figures are of all traffic, whoever's its examples are
     agent = {"agent": covered.agent} if covered.agent else {}
     whose = f" of {_name(covered.agent)}" if agent else ""
     if stop:
         runs, title, page = covered.runs, f"Stopped until a person resumes `{stop.condition}`: {stop.text}", "/alerts"
     elif alert.kind == "critical":
         runs, title = covered.runs, f"{covered.code} in {counted(covered.runs, 'run')}{whose}"
+        if covered.cleared_runs == runs:
+            title = f"No longer found: {title}"
         page = f"/blast-radius?{urlencode({'code': covered.code} | agent)}"
     else:
         figures = alert.figures
@@ -74,7 +89,8 @@ def _name(text: str) -> str:
 
 def for_slack(notice: Notice) -> dict[str, Any]:
     """Senders choose the names in it, so they stand only where Slack reads no markup, links or mentions."""
-    lists = {"Versions": notice.versions, "Tenants": notice.tenants, "Runs": notice.run_ids}
+    lists = {"Agents": [] if notice.agent else notice.agents}
+    lists |= {"Versions": notice.versions, "Tenants": notice.tenants, "Runs": notice.run_ids}
     lines = [f"{label}: {', '.join(map(_name, names[:5]))}" for label, names in lists.items() if names]
     texts = [html.escape(text, quote=False) for text in (notice.title, "\n".join(lines))]
     blocks = [

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from tracegrade.config.alerts import Kind
 from tracegrade.config.settings import Settings
 from tracegrade.worker.publishing import ROOTLESS_PATIENCE
-from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
 from tracegrade_store.records import alerts
@@ -49,15 +48,14 @@ class Watch:
     def _note_critical(self, batch: list[Published]) -> None:
         # Runs from well before alerts were first set up are history, whatever a regrade finds in them.
         verdicts = [each.verdict for each in batch if each.received_ns > self._feed.began_ns - HOUR_NS]
-        noted = alerts.runs_of_traces(self._db, [trace for verdict in verdicts for trace in verdict.trace_ids])
-        known = {(run.trace_id, tenant_of(run.run_id), run.code) for run in noted}
+        noted = alerts.noted_of(self._db, verdicts)
         fresh = [
             AlertedRun(
                 trace, _subject(code, v), v.run_id, code, v.agent or "", v.versions.agent or "", v.tenant_id or ""
             )
             for v in verdicts
             for code in dict.fromkeys(finding.code for finding in v.findings if finding.severity == "critical")
-            if not any((trace, tenant_of(v.run_id), code) in known for trace in v.trace_ids)
+            if not any(run.code == code for run in noted[v.run_id])
             for trace in v.trace_ids
         ]
         now_ns = time.time_ns()

@@ -109,9 +109,9 @@ def router(db: Database) -> APIRouter:
 
     def record(caller: Caller, word: Reconciling) -> None:
         verdict = Verdict.model_validate_json(stored_run(db, caller, word.run_id).body)
-        if not any(step.span_id == word.span_id and step.effect for step in verdict.steps):
+        if not (step := next((step for step in verdict.steps if step.span_id == word.span_id and step.effect), None)):
             raise HTTPException(404, "the run has no such write")
-        reconciliations.record(db, verdict.run_id, word.span_id, word.reconciled, caller.name, word.note)
+        reconciliations.record(db, verdict.run_id, step.trace_id, step.span_id, word.reconciled, caller.name, word.note)
 
     @routes.post("/reconciliations", openapi_extra=described(Reconciling))
     async def reconcile(caller: Reviewer, request: Request) -> Reconciling:

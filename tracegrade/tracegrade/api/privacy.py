@@ -69,11 +69,11 @@ def router(db: Database, settings: Settings, authenticator: Authenticator) -> AP
             raise HTTPException(409, "the user's id may be stored as a token; set the collectors' `redaction_key`")
         with erasing:
             selection = select(db, settings, caller.tenant or subject.tenant_id, subject.user_id)
-            rows = rows_in(db, selection)
+            runs, rows = len(selection.runs - selection.former_ids), rows_in(db, selection)
             if not subject.dry_run:
                 erase(db, selection)
-                log.info("Erased %d runs for the key %r", len(selection.runs), caller.name)
-        return Erased(dry_run=subject.dry_run, runs=len(selection.runs), rows=rows)
+                log.info("Erased %d runs for the key %r", runs, caller.name)
+        return Erased(dry_run=subject.dry_run, runs=runs, rows=rows)
 
     @routes.get("/raw/{run_id:any_text}", response_class=Response)
     def raw(caller: Admin, run_id: str) -> Response:

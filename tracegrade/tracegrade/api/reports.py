@@ -11,7 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from tracegrade.acceptance.attempts import Attempt, attempt_of
-from tracegrade.acceptance.figures import USUAL_DEADLINE, Report, report_of
+from tracegrade.acceptance.figures import USUAL_DEADLINE, LeftOut, Report, report_of
 from tracegrade.acceptance.prices import Money, Prices
 from tracegrade.acceptance.results import Results
 from tracegrade.acceptance.wording import sections_of
@@ -95,6 +95,14 @@ def stored_attempts(db: Database, wanted: RunFilter) -> Iterator[Attempt]:
         yield from attempts.values()
 
 
+def _of_unknown_tenant(db: Database, wanted: RunFilter, caller: Caller) -> LeftOut | None:
+    unknown = replace(wanted, tenant_id="")
+    if not (runs := count_runs(db, unknown)):
+        return None
+    # They may be other tenants' runs, so a tenant's key learns only that there are some.
+    return LeftOut() if caller.tenant else LeftOut(runs=runs, failed=count_runs(db, replace(unknown, status="FAIL")))
+
+
 def _title(asked: Asked) -> str:
     whose = " ".join(filter(None, (asked.agent, asked.agent_version))) or "All agents"
     times = (
@@ -110,8 +118,11 @@ def router(db: Database, settings: Settings) -> APIRouter:
         if asked.suite is None:
             filters = RunFilters.model_construct(**asked.model_dump(include=set(RunFilters.model_fields)))
             prices = asked.prices or (load_one(settings.prices, Prices) if settings.prices else Prices())
-            attempts = stored_attempts(db, replace(filters.wanted(caller), or_rootless=True))
-            return report_of(_title(asked), attempts, asked.by, prices, asked.deadline)
+            wanted = replace(filters.wanted(caller), or_rootless=True)
+            attempts = stored_attempts(db, wanted)
+            report = report_of(_title(asked), attempts, asked.by, prices, asked.deadline)
+            report.unknown_tenant = _of_unknown_tenant(db, wanted, caller) if wanted.tenant_id else None
+            return report
         require_no_tenant(caller, _SUBJECT)
         if not (body := suites.body_of(db, asked.suite)):
             raise UserError("no such suite was published")
@@ -162,7 +173,9 @@ def router(db: Database, settings: Settings) -> APIRouter:
         if word.completed_at and not verdict.started_ns - CLOCK_SLACK_NS <= at_ns <= time.time_ns() + CLOCK_SLACK_NS:
             raise HTTPException(400, "completed_at: it must lie between the run's start and now")
         by = signature(caller, word.by)
-        reviews.add_completion(db, reviews.Completion(verdict.run_id, by, word.cost, word.note, at_ns))
+        reviews.add_completion(
+            db, reviews.Completion(verdict.run_id, by, word.cost, word.note, at_ns), verdict.trace_ids[0]
+        )
         return Completed(run_id=verdict.run_id, cost=word.cost, completed_at=at, by=by)
 
     @routes.post("/completions", openapi_extra=described(Completing))

@@ -19,11 +19,12 @@ from tracegrade.api.runs import RunPage
 from tracegrade.config.review import RubricName
 from tracegrade.config.settings import Settings
 from tracegrade.review.calibration import Graded, Spelled, graded, grader_of
-from tracegrade.review.run_lookup import history_for, runs_named, stored_run
+from tracegrade.review.run_lookup import history_for, stored_run
 from tracegrade_schemas.codes import Cause
 from tracegrade_schemas.fields import AnyCase, Strict
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
+from tracegrade_store.queries.tenants import find_runs
 from tracegrade_store.records.model_grades import ModelGrade, grades_of
 from tracegrade_store.records.review_queue import LABELLED, Queue, condition_of, queue_lengths
 from tracegrade_store.records.reviews import VERDICT, Label, add_label, labels_of
@@ -93,7 +94,7 @@ def router(db: Database, settings: Settings) -> APIRouter:
             shown = {"graded": grade.result if grade else "", "grader": grade.grader if grade else ""}
         fields = word.model_dump(exclude={"by"}) | shown | {"run_id": verdict.run_id}
         label = Label(**fields, reviewer=signature(caller, word.by), at=datetime.now(UTC))
-        add_label(db, label)
+        add_label(db, label, verdict.trace_ids[0])
         return label
 
     @routes.post("/labels", openapi_extra=described(Labelling))
@@ -114,10 +115,18 @@ def router(db: Database, settings: Settings) -> APIRouter:
         return csv_response("labels", Label, (labels_of(db, [run.run_id for run in runs]) for runs in pages))
 
     def all_grades(caller: Caller, asked: list[str]) -> list[Graded]:
-        run_ids = runs_named(db, caller, asked)
-        verdicts = [entry.verdict for run_id in run_ids for entry in history_for(db, caller, run_id)]
-        given: list[Verdict | ModelGrade] = [*verdicts, *grades_of(db, run_ids)]
-        return [graded(each, settings.high_risk_tools) for each in given]
+        names: dict[str, list[str]] = {}
+        for name, found in find_runs(db, asked, caller.tenant).items():
+            for run_id in found:
+                names.setdefault(run_id, []).extend([name] if len(found) == 1 else [])
+        given: list[tuple[str, Verdict | ModelGrade]] = [
+            (run_id, entry.verdict) for run_id in names for entry in history_for(db, caller, run_id)
+        ]
+        given += ((grade.run_id, grade) for grade in grades_of(db, names))
+        return [
+            graded(each, settings.high_risk_tools).model_copy(update={"run_id": run_id, "asked_as": names[run_id]})
+            for run_id, each in given
+        ]
 
     @routes.post("/grades", openapi_extra=described(Runs))
     async def grades(caller: Reader, request: Request) -> list[Graded]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -104,11 +104,10 @@ def router(db: Database, rules: LiveRules, settings: Settings) -> APIRouter:
 
     @routes.get("/history/{run_id:any_text}")
     def verdict_history(caller: Reader, run_id: str) -> list[HistoryEntry]:
-        """Each verdict that was published under this id, oldest first."""
-        entries = history_for(db, caller, run_named(db, caller, run_id) or run_id)
-        if not entries:
-            stored_run(db, caller, run_id)
-        return entries
+        """Each verdict that was published for the run, under any id that it had, oldest first."""
+        if not (found := run_named(db, caller, run_id)):
+            raise HTTPException(404, "no such run")
+        return history_for(db, caller, found)
 
     @routes.get("/tree/{run_id:any_text}")
     def tree(caller: Reader, run_id: str) -> RunTree:

@@ -46,7 +46,7 @@ def router(db: Database) -> APIRouter:
     routes = APIRouter(prefix="/stops")
 
     def status_of(stop: stops.Stop) -> StopStatus:
-        run_ids = stops.breaching_runs(db, stop.subject, stop.after_ns, stop.resumed_ns)
+        run_ids = [run.run_id for run in stops.breaching_runs(db, stop.subject, stop.after_ns, stop.resumed_ns)]
         writes = writes_of(db, summaries_of(db, run_ids[:MOST_RUNS]), RunFilters())
         return StopStatus(
             **stop._asdict(),

@@ -55,7 +55,15 @@ def select(db: Database, settings: Settings, tenant: str | None, user: str | Non
         (trace, owner) for trace, key_tenant in parts for owner in (key_tenant, "") if owner or trace not in shared
     }
     spans = _spans_without_tenant(db, {part for part in parts if part[0] in shared})
-    return Selection(set(taken), whole, spans, None if user else tenant)
+    # Before the agent's spans arrived, those of a shared gateway were a run of no tenant.
+    traces = {trace for run in taken.values() for trace in run.trace_ids}
+    taken |= {
+        run.run_id: run
+        for run in holders.values()
+        if run.is_retired and not tenant_of(run.run_id) and traces.issuperset(run.trace_ids)
+    }
+    former_ids = {run.run_id for run in taken.values() if run.is_retired}
+    return Selection(set(taken), whole, spans, None if user else tenant, former_ids)
 
 
 def _unsigned_turns(db: Database, run_ids: list[str]) -> Iterator[RunState]:

@@ -49,6 +49,8 @@ class Graded(BaseModel):
     grader: str
     result: Result
     risk: str | None = None
+    asked_as: list[str] = []
+    """The ids by which its run was asked for, former ones too."""
 
 
 class Slice(BaseModel):
@@ -109,13 +111,15 @@ def examples_in(file: Path) -> list[Example]:
     return [example for example, _ in load_rows(file, Example)]
 
 
-def calibrations(examples: Iterable[Example], grades: Iterable[Graded]) -> list[Calibration]:
+def calibrations(examples: Iterable[Example], grades: Collection[Graded]) -> list[Calibration]:
     """Of several labels or grades for one run, the last stands."""
     labels: dict[str, dict[str, Example]] = defaultdict(dict)
     opinions: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
+    present_ids = {name: grade.run_id for grade in grades for name in grade.asked_as}
     for example in examples:
-        labels[example.about][example.run_id] = example
-        opinions[example.about, example.run_id][example.reviewer] = example.label
+        run_id = present_ids.get(example.run_id, example.run_id)
+        labels[example.about][run_id] = example
+        opinions[example.about, run_id][example.reviewer] = example.label
     results: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
     risks: dict[str, str] = {}
     for grade in grades:

@@ -18,8 +18,8 @@ from tracegrade_store.verdicts.feed import Feed
 ROUND_SECONDS = 5
 
 
-def is_sampled(run_id: str, share: float) -> bool:
-    return int(digest(run_id), 16) < share * 2**64
+def is_sampled(trace_id: str, share: float) -> bool:
+    return int(digest(trace_id), 16) < share * 2**64
 
 
 class Sampler:
@@ -40,8 +40,15 @@ class Sampler:
     def _questions(self) -> Iterator[None]:
         for batch in self._feed.batches():
             for published in batch:
-                if is_sampled(published.verdict.run_id, self._grader.sample):
+                if self._is_chosen(published.verdict):
                     yield from self._grade(published.verdict)
+
+    def _is_chosen(self, verdict: Verdict) -> bool:
+        """By its first trace, which a late root does not change. A run stays chosen when it is joined to another."""
+        first, *later = verdict.trace_ids
+        return is_sampled(first, self._grader.sample) or bool(
+            later and model_grades.grades_of(self._db, [verdict.run_id])
+        )
 
     def _grade(self, verdict: Verdict) -> Iterator[None]:
         db, grader = self._db, self._grader
@@ -50,5 +57,6 @@ class Sampler:
         for question in questions_about(verdict, run, self._rulebook(), grader, self._settings.personal):
             if latest.get(question.unanswered.about) != question.unanswered.question:
                 cached = partial(model_grades.answer_to, db)
-                model_grades.add_grade(db, answered(question, grader, cached, model_grades.tokens_today(db)))
+                grade = answered(question, grader, cached, model_grades.tokens_today(db))
+                model_grades.add_grade(db, grade, verdict.trace_ids[0])
                 yield

@@ -43,8 +43,10 @@ function picker(label, options, value, urlOf) {
   return h("select.picker", { id: label, "aria-label": label, onchange: ({ target }) => go(urlOf(target.value)) }, choices);
 }
 
-function figures({ overall, slices, by, sections }, suite) {
-  if (!overall.started) return h("section.card", {}, empty("No task was started in this time."));
+function figures({ overall, slices, by, sections, unknown_tenant }, suite) {
+  const listings = sections.map((section) => listing(section, suite));
+  const leftOut = listings.splice(0, unknown_tenant ? 1 : 0);
+  if (!overall.started) return [leftOut, h("section.card", {}, empty("No task was started in this time."))];
   const tile = (label, rate, note = `of ${counted(rate.of, "task")} started`) => figure(label, percent(rate.count, rate.of), `${number(rate.count)} ${note}`);
   const { per_autonomous_success: each, unpriced_runs: unpriced } = overall.cost;
   const why = unpriced ? `${counted(unpriced, "run")} of unknown cost` : each === null ? "no such success" : "with every attempt and review";
@@ -57,6 +59,7 @@ function figures({ overall, slices, by, sections }, suite) {
   ];
   const causes = Object.entries(overall.causes).map(([cause, count]) => [words(cause), count]);
   return [
+    leftOut,
     h(
       "div.figures",
       {},
@@ -74,7 +77,7 @@ function figures({ overall, slices, by, sections }, suite) {
       card("Passing", intervalPlot(passing), muted("95% intervals")),
       card("Why tasks were not done alone", countBars(causes)),
     ),
-    sections.map((section) => listing(section, suite)),
+    listings,
   ];
 }
 
