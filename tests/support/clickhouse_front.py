@@ -1,8 +1,8 @@
-"""ClickHouse's HTTP interface over the embedded engine, as far as clickhouse-connect needs it.
+"""ClickHouse's HTTP interface over the embedded engine, as far as clickhouse-connect needs it, with a server's limits.
 
-usage: python clickhouse_front.py FOLDER PORT [cluster]; prints its URL once it listens on loopback.
-The user `reader` needs READER_PASSWORD and has `readonly = 1`; `iso` has times written with their zone.
-Any other may do all.
+usage: python clickhouse_front.py FOLDER PORT SETUP; prints its URL once it listens on loopback. SETUP is JSON.
+The engine has one user, and enforces its grants and profile itself. Under the name `reader` it needs READER_PASSWORD
+and has `readonly = 1`; under `iso` it has times written with their zone.
 """
 
 import base64
@@ -23,25 +23,21 @@ import lz4.frame
 from clickhouse_connect.driver._backend.chdb_backend import CHDB_TRANSPORT_SETTINGS
 from clickhouse_connect.driver.binding import format_str, quote_identifier
 
+from support.clickhouse_rules import Refusal, Replicas, Setup, check_request, check_system_grants
+
 INSERT = re.compile(rb"\s*(INSERT INTO .*?) FORMAT (\w+)(?:\n|$)", re.DOTALL)
-IS_CLUSTER = sys.argv[3:] == ["cluster"] and __name__ == "__main__"
-# The engine takes a replica with its own host and port for itself, and opens no socket for it.
-CLUSTER = """<clickhouse><tcp_port>1</tcp_port><remote_servers><lone><shard>
-<replica><host>127.0.0.1</host><port>1</port></replica></shard></lone></remote_servers></clickhouse>"""
-ENGINE = ".?config-file=cluster.xml" if IS_CLUSTER else os.curdir
+ENGINE = ".?config-file=server.xml"
 NEEDS_OTHER_SERVERS = re.compile(rb" ON CLUSTER 'lone'|(?<=ENGINE = )Replicated|'/clickhouse/[^']*', '{replica}'(, )?")
 READER_PASSWORD = "r3ad/only#pw"
-WRONG_PASSWORD = "Code: 516. DB::Exception: reader: Authentication failed. (AUTHENTICATION_FAILED)"
 
 
 @contextmanager
-def front_process(folder, port=0, *, cluster=False):
-    """A front in a process of its own, which is killed on leaving, and its URL.
-
-    With `cluster` it is the only server of the cluster `lone`: Distributed tables are real, replication is left out.
-    """
-    command = [sys.executable, __file__, str(folder), str(port), *(["cluster"] if cluster else [])]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+def front_process(folder, port=0, **setup):
+    """A front in a process of its own, which is killed on leaving, and its URL. `setup` has the fields of Setup."""
+    command = [sys.executable, "-m", "support.clickhouse_front", str(Path(folder).resolve()), str(port)]
+    with subprocess.Popen(
+        [*command, json.dumps(setup)], stdout=subprocess.PIPE, cwd=Path(__file__).parents[1]
+    ) as process:
         try:
             yield process, process.stdout.readline().decode().strip()
         finally:
@@ -49,19 +45,30 @@ def front_process(folder, port=0, *, cluster=False):
 
 
 @contextmanager
-def running_front(folder, port=0, *, cluster=False):
-    with front_process(folder, port, cluster=cluster) as (_, url):
+def running_front(folder, port=0, **setup):
+    with front_process(folder, port, **setup) as (_, url):
         yield url
 
 
-def execute(options, body, credentials):
+def answer_to(server, options, body, credentials):
     user, _, password = base64.b64decode(credentials.removeprefix("Basic ")).decode().partition(":")
     if user == "reader" and password != READER_PASSWORD:
-        raise RuntimeError(WRONG_PASSWORD)
+        raise Refusal(516, "reader: Authentication failed. (AUTHENTICATION_FAILED)")
     text = options.pop("query").encode() + b"\n" + body if "query" in options else body
-    if IS_CLUSTER:
-        text = text if INSERT.match(text) else NEEDS_OTHER_SERVERS.sub(b"", text)
-        options.pop("prefer_localhost_replica", None)
+    statement = insert[1] if (insert := INSERT.match(text)) else text
+    server.note_settings(options)
+    if server.setup.version:
+        text = text.replace(b"version()", f"'{server.setup.version}'".encode(), not insert)
+    if not check_system_grants(statement, server.setup.grants):
+        return b"0\n", 0
+    if not server.setup.cluster:
+        return execute(text, options, user)
+    options.pop("prefer_localhost_replica", None)
+    with server.replicas.serving(statement, options):
+        return execute(text if insert else NEEDS_OTHER_SERVERS.sub(b"", text), options, user)
+
+
+def execute(text, options, user):
     parameters = {key[6:]: options.pop(key) for key in list(options) if key.startswith("param_")}
     settings = [f"{key} = {format_str(value)}" for key, value in options.items() if key not in CHDB_TRANSPORT_SETTINGS]
     with closing(chdb.connect(ENGINE)) as connection, tempfile.NamedTemporaryFile() as data:
@@ -93,7 +100,9 @@ class Handler(BaseHTTPRequestHandler):
                 options[part.get_param("name", header="Content-Disposition")] = part.get_payload(decode=True).decode()
             body = b""
         try:
-            (answer, rows_read), code = execute(options, body, self.headers.get("Authorization", "")), None
+            check_request(self.path, options)
+            answer, rows_read = answer_to(self.server, options, body, self.headers.get("Authorization", ""))
+            code = None
         except RuntimeError as error:
             answer, code = str(error).encode(), re.search(r"Code: (\d+)", str(error))[1]
         self.send_response(500 if code else 200)
@@ -123,13 +132,32 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Front(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, port, setup):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.setup, self.replicas = setup, Replicas()
+        self._settings = set()
+
+    def note_settings(self, options):
+        """The name of each setting that a client has sent is a line of `settings.txt`."""
+        if (
+            new := {name for name in options if not name.startswith("param_")}
+            - CHDB_TRANSPORT_SETTINGS
+            - self._settings
+        ):
+            self._settings |= new
+            with Path("settings.txt").open("a") as file:
+                file.writelines(f"{name}\n" for name in new)
+
+
 if __name__ == "__main__":
     os.makedirs(sys.argv[1], exist_ok=True)  # noqa: PTH103
     os.chdir(sys.argv[1])  # the engine caches format schemas in the working directory
-    if IS_CLUSTER:
-        Path("cluster.xml").write_text(CLUSTER)
+    setup = Setup(**json.loads(sys.argv[3]))
+    setup.write_configuration()
     engine = chdb.connect(ENGINE)  # it stops with its last connection
-    ThreadingHTTPServer.request_queue_size = 128
-    server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[2])), Handler)
-    print(f"http://127.0.0.1:{server.server_port}", flush=True)
-    server.serve_forever()
+    front = Front(int(sys.argv[2]), setup)
+    print(f"http://127.0.0.1:{front.server_port}", flush=True)
+    front.serve_forever()

@@ -5,7 +5,7 @@ SQL cannot name. Views, and the write path, stay as they are and so read and wri
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from clickhouse_connect.driver.binding import format_str, quote_identifier
@@ -13,17 +13,6 @@ from clickhouse_connect.driver.binding import format_str, quote_identifier
 from tracegrade_store.engine.errors import StoreError
 from tracegrade_store.engine.statements import Action, Statement
 
-SETTINGS: Mapping[str, str | int] = {
-    # An insert returns only once a majority of each shard's replicas has it.
-    "distributed_foreground_insert": 1,
-    "insert_quorum": "auto",
-    # All reads and writes go to a shard's first live replica, so that a worker sees what any process has written.
-    "load_balancing": "in_order",
-    "prefer_localhost_replica": 0,
-    "fallback_to_stale_replicas_for_distributed_queries": 0,
-    # A subquery sees all shards.
-    "distributed_product_mode": "global",
-}
 _REPLICA = "'/clickhouse/tables/{shard}/{database}/{table}', '{replica}'"
 _ENGINE = re.compile(r"ENGINE = (?P<kind>\w*MergeTree)(?:\((?P<arguments>[^)]*)\))?")
 
@@ -42,16 +31,16 @@ class Cluster:
         return f"{self.database}_shard"
 
     def stored(self, table: str) -> str:
-        return f"{quote_identifier(self.shard_database)}.{table} {self._everywhere}"
+        return f"{quote_identifier(self.shard_database)}.{table} {self.everywhere}"
 
     def databases(self) -> list[str]:
         names = map(quote_identifier, (self.shard_database, self.database))
-        return [f"CREATE DATABASE IF NOT EXISTS {name} {self._everywhere}" for name in names]
+        return [f"CREATE DATABASE IF NOT EXISTS {name} {self.everywhere}" for name in names]
 
     def statements(self, statement: Statement, schema: Iterable[Statement]) -> list[str]:
         """What a cluster runs in place of one statement. `schema` is those of all migrations."""
         verb, name, rest = statement.verb, statement.name, statement.rest
-        front = f"{verb} {quote_identifier(self.database)}.{name} {self._everywhere}"
+        front = f"{verb} {quote_identifier(self.database)}.{name} {self.everywhere}"
         if statement.action is Action.ADD_COLUMN and any(each.name == name and _engine(each) for each in schema):
             # The shards first: a Distributed table reads and writes each column that it has.
             return [f"{verb} {self.stored(name)}{rest}", front + rest]
@@ -68,7 +57,7 @@ class Cluster:
         ]
 
     @property
-    def _everywhere(self) -> str:
+    def everywhere(self) -> str:
         return f"ON CLUSTER {format_str(self.name)}"
 
 

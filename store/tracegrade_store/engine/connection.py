@@ -1,33 +1,30 @@
 """Runs statements on ClickHouse through a pool of clients."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
-from tracegrade_store.engine.cluster import SETTINGS as CLUSTER_SETTINGS
+from tracegrade_store.engine.binding import Parameters
 from tracegrade_store.engine.cluster import Cluster
 from tracegrade_store.engine.errors import StoreUnavailable, translate
+from tracegrade_store.engine.session import Session
+from tracegrade_store.engine.settings import Settings, usual_settings
 
-Parameters = Mapping[str, Any] | None
-Settings = Mapping[str, str | int]
-
-_SETTINGS: Settings = {
-    "async_insert": 0,  # we batch, and must know the outcome
-    "max_memory_usage": 2 * 2**30,
-    "output_format_json_quote_64bit_integers": 0,
-    "session_timezone": "UTC",
-}
+__all__ = ["Connection", "Settings"]
 
 
 class Connection:
-    """Safe to share between threads: each call borrows a client of its own. Queries bind `{name:Type}`."""
+    """Safe to share between threads: each call borrows a client of its own. Queries bind `{name:Type}` of any size."""
 
-    def __init__(self, connect: Callable[..., Client], name: str, resources: ExitStack, cluster: str) -> None:
+    def __init__(
+        self, connect: Callable[..., Client], name: str, resources: ExitStack, is_embedded: bool, cluster: str
+    ) -> None:
         self.name = name
+        self.is_embedded = is_embedded
         self.cluster = Cluster(cluster, name) if cluster else None
         self._connect = connect
         self._resources = resources
@@ -38,24 +35,24 @@ class Connection:
 
     def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
         with self.client() as client:
-            return list(map(tuple, client.query(sql, dict(parameters or {})).result_rows))
+            return list(map(tuple, client.query(sql, parameters).result_rows))
 
     def command(self, sql: str, parameters: Parameters = None) -> None:
         with self.client() as client:
-            client.command(sql, dict(parameters or {}))
+            client.command(sql, parameters)
 
     def insert(self, table: str, rows: Sequence[Sequence[Any]], columns: Sequence[str]) -> None:
         """Returns once the rows are written; synced too, where the table sets `fsync_after_insert`."""
         if rows:
             with self.client() as client:
-                client.insert(table, rows, column_names=list(columns))
+                client.insert(table, rows, columns)
 
     def stored(self, table: str) -> str:
         """How ALTER and DELETE must name a table."""
         return self.cluster.stored(table) if self.cluster else table
 
     @contextmanager
-    def client(self, settings: Settings | None = None, *, is_patient: bool = False) -> Iterator[Client]:
+    def client(self, settings: Settings | None = None, *, is_patient: bool = False) -> Iterator[Session]:
         """Lends a client that always runs under these settings, and turns its failures into StoreError.
 
         A patient one is for work that a server does in silence, such as rewriting a table.
@@ -68,11 +65,11 @@ class Connection:
             self._borrowed += 1
         try:
             if not client:
-                usual = {**_SETTINGS, **(CLUSTER_SETTINGS if self.cluster else {})}
+                usual = usual_settings(is_embedded=self.is_embedded, is_cluster=bool(self.cluster))
                 client = self._connect(
                     database=self.name, settings={**usual, **(settings or {})}, is_patient=is_patient
                 )
-            yield client
+            yield Session(client)
         except (ClickHouseError, OSError) as error:
             raise translate(error) from error
         finally:

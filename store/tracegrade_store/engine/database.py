@@ -1,10 +1,10 @@
 """Opens the store, embedded or on a server."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from fcntl import LOCK_EX, LOCK_NB, flock
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import clickhouse_connect
@@ -15,6 +15,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 from tracegrade_store.engine.cluster import Cluster
 from tracegrade_store.engine.connection import Connection
 from tracegrade_store.engine.errors import FolderInUse, StoreError, StoreUnavailable, translate
+from tracegrade_store.engine.fitness import Problem, Unfit, server_problems, version_problems
 from tracegrade_store.engine.migrate import migrate
 
 __all__ = ["Database", "FolderInUse", "StoreError", "StoreUnavailable"]
@@ -26,6 +27,16 @@ _HOW_MADE = """
 SELECT if(engine = 'Distributed', splitByChar('\\'', engine_full)[2], '')
 FROM system.tables WHERE database = {db:String} AND name = 'schema_migrations'
 """
+_DATABASE = "SELECT 1 FROM system.databases WHERE name = {db:String}"
+
+
+class Survey(NamedTuple):
+    version: str
+    problems: list[Problem]
+    cluster: Cluster | None = None
+    has_store: bool = False
+    is_new: bool = False
+    """The database has yet to be created."""
 
 
 class Database(Connection):
@@ -34,8 +45,7 @@ class Database(Connection):
     def __init__(
         self, connect: Callable[..., Client], name: str, resources: ExitStack, is_embedded: bool, cluster: str = ""
     ) -> None:
-        super().__init__(connect, name, resources, cluster)
-        self.is_embedded = is_embedded
+        super().__init__(connect, name, resources, is_embedded, cluster)
         try:
             self._create()
             migrate(self)
@@ -67,30 +77,7 @@ class Database(Connection):
     @classmethod
     def server(cls, url: str) -> Self:
         """Connects to `http[s]://[user:password@]host[:port][/database][?cluster=name]`."""
-        try:
-            parts = urlsplit(url)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid:
-            raise StoreError(
-                "A ClickHouse URL has the form http[s]://[user:password@]host[:port][/database][?cluster=name]."
-            )
-
-        query = dict(parse_qsl(parts.query))
-        cluster = query.pop("cluster", "")
-
-        def connect(is_patient: bool = False, **options: Any) -> Client:
-            return clickhouse_connect.get_client(
-                dsn=parts._replace(path="", query=urlencode(query)).geturl(),
-                interface=parts.scheme,
-                autogenerate_session_id=False,
-                connect_timeout=3,
-                send_receive_timeout=PATIENT_SECONDS if is_patient else SILENCE_SECONDS,
-                **options,
-            )
-
-        name = unquote(parts.path.strip("/")) or DEFAULT_NAME
+        connect, name, cluster = _address(url)
         return cls(connect, name, ExitStack(), is_embedded=False, cluster=cluster)
 
     def _create(self) -> None:
@@ -98,21 +85,66 @@ class Database(Connection):
             # Kept until the end: the embedded engine stops when its last client closes.
             client = self._connect()
             self._resources.callback(client.close)
-            found = client.query(_HOW_MADE, {"db": self.name}).result_rows
-            if found:
-                self._adopt(found[0][0])
-            elif self.cluster:
-                for statement in self.cluster.databases():
+            found = _survey(client, self.name, self.cluster, is_embedded=self.is_embedded)
+            if found.problems:
+                raise Unfit(found.problems)
+            self.cluster = found.cluster
+            if found.is_new:
+                alone = f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self.name)}"
+                for statement in self.cluster.databases() if self.cluster else [alone]:
                     client.command(statement)
-            elif not client.command(f"EXISTS DATABASE {quote_identifier(self.name)}"):  # creating needs a wider grant
-                client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self.name)}")
         except (ClickHouseError, OSError) as error:
             raise translate(error) from error
 
-    def _adopt(self, cluster: str) -> None:
-        """The store says whether it is on a cluster. A process that missed that would acknowledge spans too early."""
-        if self.cluster and not cluster:
-            raise StoreError(
-                f"The database {self.name} was made for one server. Restore a backup into a new one on the cluster."
-            )
-        self.cluster = Cluster(cluster, self.name) if cluster else None
+
+def survey_server(url: str) -> Survey:
+    """What opening the store there would find. It changes nothing."""
+    connect, name, cluster = _address(url)
+    try:
+        with closing(connect()) as client:
+            return _survey(client, name, Cluster(cluster, name) if cluster else None, is_embedded=False)
+    except (ClickHouseError, OSError) as error:
+        raise translate(error) from error
+
+
+def _survey(client: Client, name: str, cluster: Cluster | None, *, is_embedded: bool) -> Survey:
+    version = str(client.server_version)
+    if problems := version_problems(client):
+        return Survey(version, problems)
+    made = client.query(_HOW_MADE, {"db": name}).result_rows
+    if made:  # The store says whether it is on a cluster. A process that missed that would acknowledge spans too early.
+        if cluster and not made[0][0]:
+            remedy = "Restore a backup into a new one on the cluster."
+            return Survey(version, [Problem(f"The database {name} was made for one server.", remedy)])
+        cluster = Cluster(made[0][0], name) if made[0][0] else None
+    is_new = not made and bool(cluster or not client.query(_DATABASE, {"db": name}).result_rows)
+    problems = [] if is_embedded else server_problems(client, name, cluster, is_new=is_new)
+    return Survey(version, problems, cluster, has_store=bool(made), is_new=is_new)
+
+
+def _address(url: str) -> tuple[Callable[..., Client], str, str]:
+    """How to connect, the database, and the cluster if the URL names one."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise StoreError(
+            "A ClickHouse URL has the form http[s]://[user:password@]host[:port][/database][?cluster=name]."
+        )
+
+    query = dict(parse_qsl(parts.query))
+    cluster = query.pop("cluster", "")
+
+    def connect(is_patient: bool = False, **options: Any) -> Client:
+        return clickhouse_connect.get_client(
+            dsn=parts._replace(path="", query=urlencode(query)).geturl(),
+            interface=parts.scheme,
+            autogenerate_session_id=False,
+            connect_timeout=3,
+            send_receive_timeout=PATIENT_SECONDS if is_patient else SILENCE_SECONDS,
+            **options,
+        )
+
+    return connect, unquote(parts.path.strip("/")) or DEFAULT_NAME, cluster

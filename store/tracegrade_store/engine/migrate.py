@@ -55,6 +55,12 @@ def cluster_schema(cluster: Cluster) -> list[str]:
     return [*cluster.databases(), *_ddl([_RECORD, *_statements_to_run(known, known)], known, cluster)]
 
 
+def table_engines(cluster: Cluster | None) -> list[str]:
+    known = read_migrations()
+    schema = "\n".join(_ddl([_RECORD, *_all_statements(known)], known, cluster))
+    return sorted(set(re.findall(r"\bENGINE = (\w+)", schema)))
+
+
 def read_migrations() -> list[Migration]:
     """Oldest first."""
     migrations = []

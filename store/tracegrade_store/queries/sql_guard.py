@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from tracegrade_store.engine.database import Database
+from tracegrade_store.engine.session import Session
 from tracegrade_store.records import api_keys
 
 LONGEST_QUERY = 64 * 1024
@@ -76,7 +76,7 @@ class _Node:
         return self.children[0].children if self.kind == "Function" and self.children else []
 
 
-def checked(db: Database, client: Client, query: str, *, is_filtered: bool = False) -> str:
+def checked(db: Database, client: Session, query: str, *, is_filtered: bool = False) -> str:
     """The engine's own spelling of the query, which is the text that was checked and the one to run."""
     text = query.encode(errors="replace").decode("utf-8-sig")
     if len(text) > LONGEST_QUERY:
@@ -112,7 +112,7 @@ def _functions_off_limits(db: Database) -> set[str]:
     return {name for (name,) in db.rows(_OFF_LIMITS, {"families": _FAMILIES, "others": _OTHERS})} - _TABLE_FUNCTIONS
 
 
-def _parse(client: Client, statement: str) -> _Node:
+def _parse(client: Session, statement: str) -> _Node:
     if any(quoted[0] == "`" and "\\n" in quoted for quoted in _QUOTED.findall(statement)):
         raise QueryRefused("A name cannot hold a line break.")  # it would pass for a line of the tree
     try:

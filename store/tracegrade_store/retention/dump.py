@@ -1,7 +1,7 @@
 """Copies rows out of a store that is being written to, and into an empty one, in ClickHouse's Native format."""
 
 import shutil
-from typing import IO, BinaryIO, cast
+from typing import IO
 
 from urllib3.exceptions import HTTPError
 
@@ -44,7 +44,7 @@ def read_partition(db: Database, table: str, partition: str, into: IO[bytes]) ->
     with db.client(_READING, is_patient=True) as client:
         try:
             with client.raw_stream(query, {"partition": partition}, fmt="Native") as rows:
-                shutil.copyfileobj(cast(BinaryIO, rows), into, 2**20)
+                shutil.copyfileobj(rows, into, 2**20)
         except HTTPError as error:
             raise StoreUnavailable(f"ClickHouse broke off its answer: {error}") from None
 

@@ -13,7 +13,7 @@ from tracegrade_schemas.span import Attributes, Event, Link, Span
 from tracegrade_store.engine.connection import Settings
 from tracegrade_store.engine.database import Database
 
-_IDS_PER_QUERY = 2000  # a server takes 128 KiB in one parameter
+_IDS_PER_QUERY = 2000  # bounds the memory of one query
 _OUTLINE_SPANS = 4
 _READERS: dict[str, Callable[[str], Any]] = {"j": orjson.loads, "d": float, "n": lambda _: None}
 

@@ -9,7 +9,6 @@ from tracegrade_store.verdicts.reading import Status
 from tracegrade_store.verdicts.run_states import RunState, states_of
 from tracegrade_store.verdicts.turns import Place
 
-_IDS_PER_QUERY = 2000  # a server takes 128 KiB in one parameter
 _MOST_KEYS = 8000  # read for one id, however many of them are stale
 _FIRST_WITH_KEYS = (
     "run_states FINAL WHERE state != 'retired' AND run_id IN (SELECT run_id FROM run_keys WHERE kind = {kind:String}"
@@ -97,8 +96,7 @@ def first_turns(db: Database, places: Collection[Place], by: Literal["turn", "sp
         )
         found.gone.update({Place(row[3], row[4], row[1]): row[5] for row in rows if not row[2]})
         run_ids = [*{row[2] for row in rows if row[2]} - found.states.keys()]
-        for first in range(0, len(run_ids), _IDS_PER_QUERY):
-            found.states.update({s.run_id: s for s in states_of(db, run_ids[first : first + _IDS_PER_QUERY]) if s.turn})
+        found.states.update({state.run_id: state for state in states_of(db, run_ids) if state.turn})
         listed = Counter((key, bool(run_id)) for key, _, run_id, *_ in rows)
         current = Counter(
             key

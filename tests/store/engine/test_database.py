@@ -60,3 +60,8 @@ def test_an_absent_server_is_unavailable_and_its_password_unsaid():
 def test_a_malformed_url_is_explained(url):
     with pytest.raises(StoreError, match="has the form"):
         Database.server(url)
+
+
+def test_no_partition_or_table_is_too_large_to_drop(any_database):
+    limits = "SELECT value, changed FROM system.settings WHERE name LIKE 'max_%_size_to_drop'"
+    assert any_database.rows(limits) == [("0", 1)] * 2  # only a changed one overrides the server's own

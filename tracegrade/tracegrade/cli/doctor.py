@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from tracegrade.cli import options
-from tracegrade.cli.traffic import DEFAULT_LIMIT, LimitOption, has_store, read_traffic
+from tracegrade.cli.exit_codes import BAD_INPUT
+from tracegrade.cli.traffic import DEFAULT_LIMIT, LimitOption, Traffic, has_store, read_traffic
 from tracegrade.common.terminal import counted, warn
 from tracegrade.config.settings import ConfigOption, Settings, load_settings
 
@@ -32,10 +33,11 @@ def doctor(
 ) -> None:
     """Say which checks each agent's telemetry can decide, and what to add for the rest.
 
-    Reads trace files, or the stored runs when given none.
+    Reads trace files, or the stored runs when given none. With --clickhouse, it first checks that server.
     """
     from tracegrade.doctor import advice
     from tracegrade.doctor.diagnosis import Rejection, Report, diagnose
+    from tracegrade.doctor.server import examine_server
     from tracegrade.doctor.text import print_report
     from tracegrade.rules import load_rulebook
 
@@ -43,20 +45,25 @@ def doctor(
         config, policy=policy, tasks=tasks, url=url, key=key, tls_ca=tls_ca, data=data, clickhouse=clickhouse
     )
     rulebook = load_rulebook(settings.policy, settings.tasks)
-    traffic = read_traffic(files, settings, agent=agent, since=since, limit=limit)
+    server = examine_server(settings.clickhouse) if settings.clickhouse and not (files or settings.url) else None
+    is_readable = not server or (server.has_store and not server.problems)  # to open a store would create it
+    traffic = read_traffic(files, settings, agent=agent, since=since, limit=limit) if is_readable else Traffic([])
     spans, rejected = traffic.file_spans, Counter(traffic.file_rejections)
-    if not files and has_store(settings):
+    if is_readable and not files and has_store(settings):
         spans, rejected = _stored_counts(settings)
     listed = [Rejection(reason=reason, spans=number) for reason, number in rejected.most_common(MOST_REASONS)]
     if others := rejected.total() - sum(each.spans for each in listed):
         listed.append(Rejection(reason="others", spans=others))
-    report = Report(agents=diagnose(traffic.runs, rulebook), rejected=listed, help=None)
-    if not report.agents:
+    report = Report(agents=diagnose(traffic.runs, rulebook), rejected=listed, help=None, server=server)
+    is_unfit = bool(server and server.problems)
+    if not (report.agents or is_unfit):
         report.help = f"No run among {counted(spans, 'span')}.\n{advice.NO_RUNS if spans else advice.NO_SPANS}"
     if output == "json":
         print(report.model_dump_json(ensure_ascii=True))
     else:
         print_report(report)
+    if is_unfit:
+        raise typer.Exit(BAD_INPUT)
 
 
 def _stored_counts(settings: Settings) -> tuple[int, Counter[str]]:

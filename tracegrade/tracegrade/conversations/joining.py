@@ -15,8 +15,6 @@ from tracegrade_store.spans.traces import load_spans
 from tracegrade_store.verdicts.run_states import RunState, states_of
 from tracegrade_store.workers.worker_state import Sizes, run_size, trace_sizes
 
-_IDS_PER_QUERY = 2000  # a server takes 128 KiB in one parameter
-
 
 class OverBudget(Exception):
     """The traces and the runs that they touch have more spans than the caller wants to load at once."""
@@ -80,11 +78,7 @@ class Joiner:
             self._cache.trim()
 
     def _sizes(self, states: list[RunState]) -> Sizes:
-        traces = [trace for state in states for trace in state.trace_ids]
-        sizes: Sizes = {}
-        for first in range(0, len(traces), _IDS_PER_QUERY):
-            sizes |= trace_sizes(self._db, traces[first : first + _IDS_PER_QUERY])
-        return sizes
+        return trace_sizes(self._db, [trace for state in states for trace in state.trace_ids])
 
     def _fitting(self, thread: Thread, size_of: dict[str, int], needed: Collection[str]) -> Iterable[str]:
         """A thread may be as large as a run. The first turns are kept, so that the next turn finds the same ones."""

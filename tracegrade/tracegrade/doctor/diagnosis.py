@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from tracegrade.doctor.advice import ABOUT_PAUSES, LOSSES, REMEDIES
 from tracegrade.doctor.mapping import Proposal
+from tracegrade.doctor.server import ServerReport
 from tracegrade.doctor.symptoms import hidden_values, is_cut, kept_share, lacks_of
 from tracegrade.drafting import draft_policies
 from tracegrade.drafting.agents import Agent, by_agent
@@ -79,6 +80,7 @@ class Report(BaseModel):
     rejected: list[Rejection]
     help: str | None
     """What to do when there is no run."""
+    server: ServerReport | None = None
 
 
 def diagnose(runs: Sequence[Run], rulebook: Rulebook) -> list[AgentReport]:

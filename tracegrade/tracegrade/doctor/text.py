@@ -4,11 +4,16 @@ import textwrap
 
 from tracegrade.common.terminal import console, counted, safe
 from tracegrade.doctor.diagnosis import Advice, AgentReport, Check, Report, Telemetry
+from tracegrade.doctor.server import ServerReport
 
 WIDEST = 110
 
 
 def print_report(report: Report) -> None:
+    if report.server:
+        _print_server(report.server)
+        if report.server.problems:
+            return
     for agent in report.agents:
         _print_agent(agent)
     if report.help:
@@ -22,6 +27,16 @@ def _say(text: str, indent: int = 0, style: str = "", hang: int = 0) -> None:
     width, margin = min(console.width, WIDEST), " " * indent
     lines = textwrap.fill(safe(text), width, initial_indent=margin, subsequent_indent=margin + " " * hang)
     console.print(lines, style=style, soft_wrap=True)
+
+
+def _print_server(server: ServerReport) -> None:
+    state = "is not ready" if server.problems else "is ready: its version, grants and settings fit"
+    _say(f"ClickHouse {server.version} {state}.", style="bold")
+    for problem in server.problems:
+        _say(problem.what, 2, "red")
+        for line in problem.remedy.splitlines():  # not wrapped, so that a statement can be copied
+            console.print(safe(f"    {line}"), soft_wrap=True)
+    console.print()
 
 
 def _print_agent(agent: AgentReport) -> None:
