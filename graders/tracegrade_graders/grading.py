@@ -1,9 +1,10 @@
 """The one grading function, for files and live traffic alike."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 
 from tracegrade_graders.checks.judging import crash, gap_for, judge
 from tracegrade_graders.checks.registry import CHECKS, CODES
@@ -11,9 +12,11 @@ from tracegrade_graders.explain.verdict import owners_of, ungraded, verdict_of
 from tracegrade_graders.facts.deliveries import effects_around, tasks_of, unread_effects
 from tracegrade_graders.facts.oracle import Question
 from tracegrade_graders.facts.run_facts import Facts
+from tracegrade_graders.facts.task_effects import TaskEffects
 from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_schemas.policy import Policy
+from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
 
 
@@ -32,9 +35,15 @@ class Grade:
     is_ungraded: bool = False
 
 
-def grade(runs: Sequence[Run], rulebook: Rulebook, known_effects: Iterable[Effect] = ()) -> Iterator[Grade]:
+def grade(
+    runs: Sequence[Run],
+    rulebook: Rulebook,
+    known_effects: Iterable[Effect] = (),
+    held_to: Mapping[str, Rulebook] = MappingProxyType({}),
+) -> Iterator[Grade]:
     """Grades each run, in the order given. Runs of one task see each other's effects, and the known effects of
-    its other runs. Whatever a run's spans hold, this does not raise."""
+    its other runs. `held_to` names the runs that have rules of their own. Whatever a run's spans hold, this does
+    not raise."""
     given = {run.id for run in runs}
     effects: dict[TaskKey, list[Effect]] = defaultdict(list)
     for effect in known_effects:
@@ -46,6 +55,7 @@ def grade(runs: Sequence[Run], rulebook: Rulebook, known_effects: Iterable[Effec
             deliveries[task].append(run)
 
     prepared: dict[Run, _Grading] = {}
+    indexed: dict[tuple[TaskKey, str], TaskEffects] = {}
     unread = set(runs)
     for run in runs:
         own = run.task_key
@@ -53,10 +63,12 @@ def grade(runs: Sequence[Run], rulebook: Rulebook, known_effects: Iterable[Effec
         for delivery in (*others, run):
             if delivery in unread:
                 unread.remove(delivery)
-                prepared[delivery] = _Grading(delivery, rulebook)
+                prepared[delivery] = _Grading(delivery, held_to.get(delivery.id, rulebook))
                 for effect in prepared[delivery].effects:
                     effects[effect.task].append(effect)
-        yield prepared.pop(run).finish(effects_around(own, run.id, effects) if own else [])
+        if own and (place := (own, tenant_of(run.id))) not in indexed:
+            indexed[place] = effects_around(*place, effects)
+        yield prepared.pop(run).finish(indexed[place] if own else None)
 
 
 class _Grading:
@@ -76,10 +88,10 @@ class _Grading:
         if self._facts is None:
             self.effects = unread_effects(run)
 
-    def finish(self, task_effects: list[Effect]) -> Grade:
+    def finish(self, task_effects: TaskEffects | None) -> Grade:
         if facts := self._facts:
             try:
-                if self.effects:
+                if self.effects and task_effects:
                     facts.deliveries.compare_with(task_effects)
                 verdict = verdict_of(facts, judge(facts, CHECKS))
                 question = facts.final_state.open_question() if facts.policy.spec.oracle or facts.task else None

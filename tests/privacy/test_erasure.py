@@ -9,6 +9,7 @@ from tracegrade.config.settings import Settings
 from tracegrade.privacy.janitor import Janitor
 from tracegrade.privacy.selection import select
 from tracegrade.worker.regrade import Regrade
+from tracegrade.worker.rules_of_runs import RulesOfRuns
 from tracegrade_collector.redaction import Redactor
 from tracegrade_schemas.span import Sender
 from tracegrade_store.records import alerts, model_grades, reconciliations, reviews
@@ -97,7 +98,7 @@ def test_neither_a_worker_nor_a_late_span_brings_a_run_back(database):
     send(database, (run := paying()).spans)
     worker = graded(database)
     send(database, [run.call("close_account")])
-    in_hand = Regrade(database, SHOP, SETTINGS).plan([run.trace_id])
+    in_hand = Regrade(database, RulesOfRuns(SHOP, {}.get, ()), SETTINGS).plan([run.trace_id])
     erased(database, user="U-1")
     assert in_hand.changes
     worker._writer.write(in_hand, [run.trace_id], 0)

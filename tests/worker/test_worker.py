@@ -2,6 +2,7 @@ import itertools
 import json
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -9,13 +10,13 @@ import pytest
 from support.runs import SHOP, RunBuilder, to_otlp_json
 from support.server import wait_until
 from tracegrade.config.settings import Settings
-from tracegrade.worker import batches, checkpoint, regrade
+from tracegrade.worker import batches, checkpoint, regrade, retries
 from tracegrade.worker.loop import Worker
 from tracegrade_collector.otlp import decode_json
 from tracegrade_collector.preparation import prepare
 from tracegrade_collector.redaction import Redactor
 from tracegrade_store.engine.database import StoreError, StoreUnavailable
-from tracegrade_store.engine.errors import QueryOverMemory
+from tracegrade_store.engine.errors import QueryOverMemory, translate
 from tracegrade_store.spans.intake import insert_requests
 from tracegrade_store.verdicts import run_states
 from tracegrade_store.verdicts.reading import history, stored_verdict
@@ -256,9 +257,63 @@ def test_a_run_that_cannot_be_loaded_costs_the_others_nothing(rig, monkeypatch, 
         return load(db, trace_ids, skipped)
 
     monkeypatch.setattr(regrade, "load_spans", poisoned)
+    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.01)
     rig.send([span for run in runs for span in run.spans])
+    rig.reaches(runs[2], "INCONCLUSIVE")
     assert [rig.status(run) for run in runs] == ["PASS", "PASS", "INCONCLUSIVE", "PASS", "PASS"]
     assert rig.db.rows("SELECT code FROM findings") == [("evidence.grader_error",)]
+    monkeypatch.setattr(regrade, "load_spans", load)
+    rig.reaches(runs[2], "PASS")
+
+
+def fail_to_load(monkeypatch, error, times):
+    load, calls = regrade.load_spans, itertools.count()
+
+    def flaky(*arguments):
+        if next(calls) < times:
+            raise error
+        return load(*arguments)
+
+    monkeypatch.setattr(regrade, "load_spans", flaky)
+
+
+@pytest.mark.parametrize("code", [198, 499, 745, 12345])
+def test_one_error_of_any_code_is_retried_before_a_run_is_blamed(rig, monkeypatch, code):
+    error = Exception("DB::Exception: for a moment")
+    error.code = code
+    fail_to_load(monkeypatch, translate(error), 1)
+    run = forbidden()
+    with suppress(StoreUnavailable):
+        rig.send(run.spans)
+    assert rig.status(run) is None
+    rig.reaches(run, "FAIL")
+    assert rig.history(run) == [("FAIL", True)]
+
+
+def test_a_run_that_waits_for_its_retry_outlives_a_restart(rig, monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 3600)
+    fail_to_load(monkeypatch, StoreError("for a moment"), 1)
+    run = forbidden()
+    rig.send(run.spans, seconds_ago=60)
+    rig.send(paid().spans, seconds_ago=30)
+    assert (rig.status(run), rig.worker.status().backlog) == (None, 1)
+    rig.restart()
+    rig.work()
+    assert rig.status(run) == "FAIL"
+
+
+def test_runs_that_were_given_up_on_are_tried_again_after_a_restart(rig, monkeypatch):
+    unread, failed = paid(), forbidden()
+    rig.send(failed.spans[1:], seconds_ago=90)
+    with monkeypatch.context() as patch:
+        fail_to_load(patch, QueryOverMemory("too much", 241), 100)
+        rig.send(unread.spans + failed.spans[:1], seconds_ago=60)
+    rig.send(paid().spans, seconds_ago=30)  # the cursor passes them
+    assert (rig.status(unread), rig.status(failed)) == ("INCONCLUSIVE", "FAIL")
+    rig.restart()
+    rig.work()
+    assert rig.status(unread) == "PASS"
+    assert rig.db.rows("SELECT count() FROM runs WHERE has(gap_codes, 'evidence.root_missing')") == [(0,)]
 
 
 def test_a_run_over_the_limit_is_inconclusive_unless_it_had_failed(rig):

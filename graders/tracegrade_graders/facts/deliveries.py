@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tracegrade_graders.base.logic import Truth, Unknown, both, negate, some, unknown, witnessed
@@ -12,6 +10,7 @@ from tracegrade_graders.base.values import Hidden, identifier, plain, scalars
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.calls import Calls
 from tracegrade_graders.facts.reconciliation import FollowUps
+from tracegrade_graders.facts.task_effects import HASHED, TaskEffects, form_of
 from tracegrade_graders.history.order import clocks_leave_open
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_graders.runs.assembly import Run
@@ -20,7 +19,7 @@ from tracegrade_schemas import attributes as names
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import ANY, Effect, TaskKey
 
-_HASHED = "hash:"
+_NO_EFFECTS = TaskEffects(())
 
 
 def _digest(value: Any) -> str:
@@ -31,12 +30,7 @@ def _operation_digest(call: Call) -> str:
     if not call.operation_is_exact:
         return ""
     identity = call.identity.raw
-    return _HASHED + _digest(identity.digest) if isinstance(identity, Hidden) else _digest(identity)
-
-
-def _form(operation: str) -> str:
-    """Digests of hashed and of whole arguments cannot be compared."""
-    return "hashed" if operation.startswith(_HASHED) else "whole" if operation else ""
+    return HASHED + _digest(identity.digest) if isinstance(identity, Hidden) else _digest(identity)
 
 
 def _have_one_key(first: Effect, second: Effect) -> bool:
@@ -96,11 +90,11 @@ def unread_effects(run: Run) -> tuple[Effect, ...]:
     )  # fmt: skip
 
 
-def effects_around(task: TaskKey, run_id: str, effects: Mapping[TaskKey, list[Effect]]) -> list[Effect]:
+def effects_around(task: TaskKey, sender: str, effects: Mapping[TaskKey, list[Effect]]) -> TaskEffects:
     """Those of the task, and of the runs that may be of it. A run under a tenant's key is of no other tenant."""
     loose = (effect for key in task.with_looser()[1:] for effect in effects.get(key, ()))
-    sender = tenant_of(run_id)
-    return [*effects.get(task, ()), *(each for each in loose if not each.tool and tenant_of(each.run_id) == sender)]
+    unread = (each for each in loose if not each.tool and tenant_of(each.run_id) == sender)
+    return TaskEffects([*effects.get(task, ()), *unread])
 
 
 class Deliveries:
@@ -108,30 +102,21 @@ class Deliveries:
         self._run, self._policy, self._calls = run, policy, calls
         self.effects = dict(self._effects_of(calls, follow_ups, is_whole))
         """The writes, made or uncertain, that another delivery must not repeat, and the calls that undo them."""
-        self._others: dict[tuple[str, str, str], list[Effect]] = defaultdict(list)
-        self._undoers: dict[tuple[str, str], list[Effect]] = defaultdict(list)
+        self._task = _NO_EFFECTS
+        self._own_runs = {run.id}
         self.has_others = False
 
-    def compare_with(self, task_effects: Sequence[Effect]) -> None:
+    def compare_with(self, task: TaskEffects) -> None:
         """Takes the effects of all runs of the task, this one's included."""
+        self._task = task
         # The turns of one conversation see each other's calls themselves.
-        turns = {turn.id for turn in self._run.thread if isinstance(turn, Run) and turn is not self._run}
-        task_effects = [effect for effect in task_effects if effect.run_id not in turns] if turns else task_effects
-        self.has_others = len(task_effects) > len(self.effects) > 0
-        for effect in task_effects if self.has_others else ():
-            if effect.run_id != self._run.id:
-                for facet in (("form", _form(effect.operation)), ("operation", effect.operation), ("key", effect.key)):
-                    self._others[effect.tool, *facet].append(effect)
-            for name in effect.names:
-                self._undoers[effect.tool, name].append(effect)
+        self._own_runs.update(turn.id for turn in self._run.thread if isinstance(turn, Run))
+        self.has_others = bool(self.effects) and not task.run_ids <= self._own_runs
 
     def repeats(self, call: Call) -> tuple[Truth, Effect | None]:
         """Whether an earlier delivery had made this write, and that write."""
         own = self.effects[call]
-        own_form = _form(own.operation)
-        facets = [(name, value) for name, value in (("operation", own.operation), ("key", own.key)) if value]
-        facets += [("form", form) for form in ("", "hashed", "whole") if not own_form or form != own_form]
-        rivals = chain(*(self._others[call.name, *facet] for facet in facets), self._others["", "form", ""])
+        rivals = self._task.rivals(own, self._own_runs)
         return witnessed((other, self._is_repeat_of(other, call, own)) for other in rivals)
 
     def _effects_of(self, calls: Calls, follow_ups: FollowUps, is_whole: bool) -> Iterator[tuple[Call, Effect]]:
@@ -174,7 +159,7 @@ class Deliveries:
             message = f"Run {other.run_id} of this task was not read whole, and may have made this write. See its gaps."
             return both(unknown("steps_missing", message, call.node.id, presumed=False), is_later_commit)
         is_same: Truth = _are_one_write(own, other)
-        if is_same is False and not (own.operation and _form(own.operation) == _form(other.operation)):
+        if is_same is False and not (own.operation and form_of(own) == form_of(other)):
             message = f"Run {other.run_id} of this task also called {call.name}. Emit the arguments of both calls."
             is_same = unknown("value_missing", message, call.node.id)
         are_two: Truth = not (call.spec.idempotent and _have_one_key(own, other))
@@ -185,7 +170,8 @@ class Deliveries:
         if is_same is False or are_two is False or other.undone:
             return False
         tool = call.spec.compensate_with or ""
-        undoers = [each for name in (other.record_id, other.key) for each in self._undoers.get((tool, name), ())]
+        undoers = self._task.undoers(other, tool)
+        undoers = (each for each in undoers if each.run_id == own.run_id or each.run_id not in self._own_runs)
         is_undone = some(each.run_id != other.run_id and self._is_earlier(other, each) for each in undoers)
         is_sure: Truth = other.certain
         if other.is_uncertain:

@@ -7,6 +7,7 @@ from clickhouse_connect.driver.exceptions import OperationalError
 ALTER_UNDER_WAY = 517  # CANNOT_ASSIGN_ALTER
 # ClickHouse's codes for faults of the moment: disk, network, load, replication.
 _PASSING = {32, 74, 75, 76, 94, 159, 202, 203, 209, 210, 241, 243, 252, 394, 439, 1001}
+_PASSING |= {198, 499, 500, 745}  # DNS, S3, Azure, an overloaded server
 _PASSING |= {225, 242, 279, 285, 286, 319, 369, ALTER_UNDER_WAY, 519, 999}
 _CAUSE = re.compile(r"DB::\w*Exception: (.*?)(?: \(version |Stack trace|$)", re.DOTALL)
 

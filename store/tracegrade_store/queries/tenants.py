@@ -7,8 +7,8 @@ from clickhouse_connect.driver.binding import format_str
 from tracegrade_schemas.tenancy import name_of, run_id_of, tenant_of
 from tracegrade_store.engine.connection import Settings
 from tracegrade_store.engine.database import Database
-from tracegrade_store.records import api_keys
 from tracegrade_store.verdicts.identity import anchors_of, owners_of
+from tracegrade_store.records import api_keys, editions
 
 _TENANT_COLUMNS = {"spans": "Tenant", "run_states": "tenant_id", "rejected_spans": "tenant"}
 
@@ -55,7 +55,7 @@ def row_filters(db: Database, tenant: str | None) -> Settings:
 
     A table that is not known to have a tenant's column looks empty to a tenant.
     """
-    filters = {api_keys.TABLE: "0"}
+    filters = {api_keys.TABLE: "0", editions.TABLE: "0"}
     if tenant:
         tables = db.rows(
             "SELECT name FROM system.tables WHERE database = {db:String} AND engine != 'View' ORDER BY name",

@@ -46,6 +46,9 @@ class RunState:
     settles_ns: int | None
     effects: tuple[Effect, ...]
     turn: StoredTurn | None = None
+    edition: str = ""
+    """Of the rules that it is held to. Empty where they were not kept."""
+    is_given_up: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,17 +64,19 @@ class Change:
 def _states(db: Database, where: str, **parameters: Any) -> list[RunState]:
     rows = db.rows(
         "SELECT run_id, revision, state, verdict, trace_ids, digest, conclusion, toUnixTimestamp64Nano(received_at),"
-        " toUnixTimestamp64Nano(published_at), toUnixTimestamp64Nano(settles_at), effects,"
+        " toUnixTimestamp64Nano(published_at), toUnixTimestamp64Nano(settles_at), effects, edition, is_given_up,"
         f" {TURN_COLUMNS} FROM run_states FINAL WHERE state != 'retired' AND {where} SETTINGS max_threads = 1",
         parameters,
     )
     return [
         RunState(
             run_id, revision, state, result, tuple(traces), digest, conclusion, received, published, settles,
-            _EFFECTS.validate_json(effects), turn_from(*turn),
+            _EFFECTS.validate_json(effects), turn_from(*turn), edition, is_given_up,
         )
-        for run_id, revision, state, result, traces, digest, conclusion, received, published, settles, effects, *turn
-        in rows
+        for (
+            run_id, revision, state, result, traces, digest, conclusion, received, published, settles, effects,
+            edition, is_given_up, *turn,
+        ) in rows
     ]  # fmt: skip
 
 
@@ -97,6 +102,15 @@ def states_of_tasks(db: Database, tasks: Collection[TaskKey]) -> list[RunState]:
 
 def pending_states(db: Database) -> list[RunState]:
     return _states(db, "state = 'pending'")
+
+
+def given_up_traces(db: Database) -> list[str]:
+    """One of each run that could not be read or graded the last time."""
+    rows = db.rows(
+        "SELECT trace_ids[1] FROM run_states FINAL"
+        " WHERE state != 'retired' AND (is_given_up OR has(remarks.code, 'evidence.grader_error'))"
+    )
+    return [trace_id for (trace_id,) in rows]
 
 
 def write_changes(db: Database, changes: Sequence[Change]) -> None:
@@ -165,6 +179,8 @@ def _row(change: Change) -> dict[str, Any]:
         "settles_at": _time(state.settles_ns),
         "effects": _EFFECTS.dump_json(state.effects).decode(),
         "body": change.body,
+        "edition": state.edition,
+        "is_given_up": state.is_given_up,
         **(turn_row(state.turn) if state.turn else {}),
     } | (_summary(change.verdict) if change.verdict else {})
 

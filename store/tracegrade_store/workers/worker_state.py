@@ -1,8 +1,10 @@
 """What a worker follows: the collectors' inserts by arrival time, and how far it has come."""
 
+import time
 import zlib
 from collections.abc import Collection, Mapping
 
+from tracegrade_schemas.attributes import TENANT_ID
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_store.engine.database import Database
 
@@ -10,6 +12,7 @@ SPAN_BYTES = 5000
 RESENDS_PER_SPAN = 10
 SLICES = 64  # saved cursors depend on it
 ALL_SLICES = frozenset(range(SLICES))
+_RECENT_NS = 600 * 10**9  # older spans lie in large parts, whose attributes cost too much to read for their tenants
 
 Sizes = dict[tuple[str, str], int]  # by trace, and the tenant of the key that sent the spans
 
@@ -34,16 +37,26 @@ def inserts_after(db: Database, after_ns: int, limit: int) -> dict[int, int]:
     return dict(rows)
 
 
-def traces_of_inserts(db: Database, arrivals_ns: Collection[int], slices: Collection[int] = ALL_SLICES) -> list[str]:
+def traces_of_inserts(
+    db: Database, arrivals_ns: Collection[int], slices: Collection[int] = ALL_SLICES, *, by_tenant: bool = False
+) -> dict[str, list[str]]:
+    """Unless `by_tenant`, all stand under no tenant, and only the index of arrivals is read."""
+    stated = "coalesce(nullIf(SpanAttributes[{name:String}], ''), ResourceAttributes[{name:String}])"
+    tenant = "max(Tenant)" if by_tenant else "''"
+    if by_tenant and min(arrivals_ns) > time.time_ns() - _RECENT_NS:
+        tenant = f"coalesce(nullIf({tenant}, ''), leftUTF8(max({stated}), 200))"
     rows = db.rows(
-        "SELECT TraceId FROM spans"
+        f"SELECT TraceId, {tenant} FROM spans"
         " WHERE ArrivedAt BETWEEN fromUnixTimestamp64Nano({first:Int64}, 'UTC')"
         " AND fromUnixTimestamp64Nano({last:Int64}, 'UTC')"
         " AND toUnixTimestamp64Nano(ArrivedAt) IN {all:Array(Int64)}"
         f" AND {in_slices('TraceId', slices)} GROUP BY TraceId",
-        {"first": min(arrivals_ns), "last": max(arrivals_ns), "all": list(arrivals_ns)},
+        {"first": min(arrivals_ns), "last": max(arrivals_ns), "all": list(arrivals_ns), "name": TENANT_ID},
     )
-    return [trace_id for (trace_id,) in rows]
+    traces: dict[str, list[str]] = {}
+    for trace_id, own in rows:
+        traces.setdefault(own, []).append(trace_id)
+    return traces
 
 
 def trace_sizes(db: Database, trace_ids: Collection[str]) -> Sizes:
@@ -73,6 +86,11 @@ def load_cursors(db: Database) -> dict[int, int]:
 def load_cursor(db: Database) -> int:
     """All that arrived up to this time has been graded, in every slice."""
     return min(load_cursors(db).values())
+
+
+def first_ungraded_arrival(db: Database) -> int | None:
+    """As far as the saved cursors tell."""
+    return min(inserts_after(db, load_cursor(db), 1), default=None)
 
 
 def save_cursors(db: Database, cursors: Mapping[int, int]) -> None:

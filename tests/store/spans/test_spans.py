@@ -45,7 +45,7 @@ def test_polling_and_looking_up_read_little_of_a_large_part(database):
     )
     with database.client() as client:  # the only client, so later calls get it again
         client.command("SET max_rows_to_read = 10000")
-    newest = traces_of_inserts(database, inserts_after(database, 1998, 10))
+    newest = traces_of_inserts(database, inserts_after(database, 1998, 10))[""]
     assert len(newest) == 25
     assert len(load_spans(database, [newest[0]])) == 4
     for view, rows in (("otel_traces", 4), ("otel_traces_trace_id_ts", 1)):

@@ -122,7 +122,7 @@ def _regrade(settings: Settings, limit: int | None, filters: Filters) -> "Change
         if not settings.policy:  # or a forgotten flag would wipe out every verdict
             raise UserError("no policy to grade by", "name it with --policy")
     changes = Changes()
-    with reach_service(settings) as (client, is_own), progress() as bars:
+    with reach_service(settings) as (client, _), progress() as bars:
         if not client.get("status")["worker"]:
             raise UserError("another process grades this store", "give the --url of a service with the role api")
         _require_same_rules(client, settings)
@@ -137,8 +137,7 @@ def _regrade(settings: Settings, limit: int | None, filters: Filters) -> "Change
         for run_id, after in verdicts_of(client, run_ids).items():
             changes.add(before.get(run_id, after), after)
         if changes.runs:
-            later = "Start `serve` with the same rules, or a late span grades its run by others." if is_own else ""
-            errors.print(safe(f"Graded by {policies_in(client.get('status'))}. {later}".strip()), soft_wrap=True)
+            errors.print(safe(f"Graded by {policies_in(client.get('status'))}."), soft_wrap=True)
     return changes
 
 

@@ -9,6 +9,7 @@ from tracegrade.config.settings import Settings
 from tracegrade_store.engine.database import Database, StoreError
 from tracegrade_store.engine.deleting import delete_before, remove_old_parts
 from tracegrade_store.records import raw_payloads
+from tracegrade_store.records.editions import delete_unused_editions
 from tracegrade_store.retention.erasure import MARKS, delete_marked
 from tracegrade_store.retention.expiry import expire_spans, expire_verdicts
 from tracegrade_store.workers.worker_state import inserts_after, load_cursor
@@ -48,6 +49,7 @@ class Janitor:
         for marks in MARKS:
             delete_before(db, marks, "erased_at", start_of(_HOUR_NS, MARK_LIFE))
         delete_before(db, raw_payloads.TABLE, "ExpiresAt", start_of(_HOUR_NS, timedelta(0)))
+        delete_unused_editions(db, now_ns)
         if settings.keep_spans:
             # After a long stop, spans are graded before they go.
             ungraded = [arrived // _DAY_NS * _DAY_NS for arrived in inserts_after(db, load_cursor(db), 1)]

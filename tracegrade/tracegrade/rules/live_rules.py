@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 from tracegrade.common.errors import UserError
@@ -19,6 +20,11 @@ def digest_of(rulebook: Rulebook) -> dict[str, str]:
         "tasks": sorted(task.spec.model_dump_json() for task in rulebook.tasks.values()),
     }
     return {name: hashlib.sha256(repr(part).encode()).hexdigest()[:16] for name, part in parts.items()}
+
+
+@lru_cache(maxsize=2)
+def edition_of(rulebook: Rulebook) -> str:
+    return " ".join(digest_of(rulebook).values())
 
 
 class LiveRules:

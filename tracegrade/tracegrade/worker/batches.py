@@ -22,20 +22,19 @@ class Batches:
     def trace_ids(self) -> set[str]:
         return {trace_id for batch in self._batches for trace_id in batch}
 
-    def add(self, trace_ids: Iterable[str], spans_per_trace: float = 1.0) -> None:
-        size = min(max(int(0.8 * BATCH_SPANS / spans_per_trace), 1), BATCH_TRACES)
+    def add(self, trace_ids: Iterable[str]) -> None:
         distinct = list(dict.fromkeys(trace_ids))
-        self._batches += [distinct[i : i + size] for i in range(0, len(distinct), size)]
+        self._batches += [distinct[i : i + BATCH_TRACES] for i in range(0, len(distinct), BATCH_TRACES)]
 
-    def grade_next(self, position_ns: int) -> None:
+    def grade_next(self, position_ns: int, is_hurried: bool) -> None:
         """After an exception, the same batch is still next."""
-        self._batches += self._grade(self._batches[0], position_ns)
+        self._batches += self._grade(self._batches[0], position_ns, is_hurried or len(self) > 1)
         del self._batches[0]
 
-    def _grade(self, trace_ids: list[str], position_ns: int) -> list[list[str]]:
+    def _grade(self, trace_ids: list[str], position_ns: int, is_hurried: bool) -> list[list[str]]:
         """A batch that is too large or fails comes back in halves, until the trace to blame stands alone."""
         try:
-            self._grader.commit(self._grader.grade(trace_ids, BATCH_SPANS, len(self) > 1), position_ns)
+            self._grader.commit(self._grader.grade(trace_ids, BATCH_SPANS, is_hurried), position_ns)
         except Exception as error:
             if is_outage(error):
                 raise
@@ -44,5 +43,5 @@ class Batches:
             if isinstance(error, OverBudget):
                 self._large.add(trace_ids[0], position_ns)
             else:
-                self._grader.give_up(trace_ids[0], error, position_ns)
+                self._grader.fail(trace_ids[0], error, position_ns)
         return []

@@ -2,21 +2,16 @@
 
 import time
 from collections.abc import Callable
-from functools import lru_cache
 
 from tracegrade.common.errors import UserError
-from tracegrade.rules.live_rules import digest_of
+from tracegrade.rules.live_rules import edition_of
 from tracegrade.worker.status import WorkerStatus, seconds_since
 from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_store.engine.database import Database, StoreUnavailable
 from tracegrade_store.workers.fleet import Request, count_open_requests, live_workers, save_requests
+from tracegrade_store.workers.worker_state import first_ungraded_arrival
 
 NO_WORKER = "no worker is running on this store"
-
-
-@lru_cache(maxsize=1)
-def rules_of(rulebook: Rulebook) -> str:
-    return " ".join(digest_of(rulebook).values())
 
 
 class Fleet:
@@ -28,9 +23,10 @@ class Fleet:
         try:
             backlog, workers = count_open_requests(self._db), live_workers(self._db)
             error = next((worker.error for worker in workers if worker.error), None) if workers else NO_WORKER
+            reached = [worker.graded_until_ns for worker in workers]
+            self._graded_until_ns = min(reached or [first_ungraded_arrival(self._db) or time.time_ns()])
         except StoreUnavailable as outage:
             backlog, workers, error = 0, [], str(outage)
-        self._graded_until_ns = min((worker.graded_until_ns for worker in workers), default=self._graded_until_ns)
         return WorkerStatus(
             workers=len(workers),
             lag_seconds=seconds_since(self._graded_until_ns),
@@ -44,7 +40,7 @@ class Fleet:
         rules = {worker.rules for worker in live_workers(self._db)}
         if not rules:
             raise UserError(NO_WORKER)
-        if rules != {rules_of(self._rulebook())}:
+        if rules != {edition_of(self._rulebook())}:
             raise UserError("a worker has other rules than this service; give all the same policy and tasks")
         now_ns = time.time_ns()
         save_requests(self._db, [Request(now_ns, trace_id) for trace_id in trace_ids])

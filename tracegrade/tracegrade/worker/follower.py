@@ -2,11 +2,18 @@
 
 import time
 from collections import deque
+from typing import NamedTuple
 
 from tracegrade_store.engine.database import Database
 from tracegrade_store.workers.worker_state import SLICES, inserts_after, load_cursors, traces_of_inserts
 
 INSERTS_PER_POLL = 2000
+
+
+class Arrivals(NamedTuple):
+    by_tenant: dict[str, list[str]]
+    first_ns: int
+    spans_per_trace: float
 
 
 class Follower:
@@ -21,10 +28,9 @@ class Follower:
         self._seen: dict[int, tuple[int, frozenset[int]]] = {}  # each insert's spans, and the slices taken of it
         self._waiting: deque[tuple[int, int]] = deque()
         self._polled_ns = 0
+        self._was_cut_short = False
         self.slices: frozenset[int] = frozenset()
         self.newest_ns = 0
-        self.spans_per_trace = 1.0
-        """On average, in the inserts that were last taken."""
         self.cursors: dict[int, int] = {}
         """Where to resume after a crash, provided that all traces taken before the last `take` were dealt with."""
 
@@ -37,8 +43,15 @@ class Follower:
         """Every insert that was visible at this time has been taken."""
         return self._waiting[0][0] - 1 if self._waiting else self._polled_ns
 
+    @property
+    def has_more(self) -> bool:
+        """The last poll listed inserts that are not taken yet, or could not list them all."""
+        return bool(self._waiting) or self._was_cut_short
+
     def follow(self, slices: frozenset[int]) -> None:
         """A slice that is new to it resumes at its saved cursor."""
+        if self.slices - slices:  # what was taken of those may be left ungraded
+            self._seen = {arrived_ns: (spans, taken & slices) for arrived_ns, (spans, taken) in self._seen.items()}
         if slices - self.slices:
             self.cursors = load_cursors(self._db) | self.cursors
             self._waiting.clear()
@@ -47,19 +60,19 @@ class Follower:
         self.newest_ns = max([self.newest_ns, *self.cursors.values()])
         self.slices = slices
 
-    def take(self, most_spans: int) -> list[str]:
-        """The traces of the next inserts that have any in its slices, or none when there is nothing new."""
+    def take(self, most_spans: int, sort_above: int) -> Arrivals | None:
+        """The traces of the next inserts that have any in its slices. Over `sort_above` spans, they are by tenant."""
         # Never past the newest insert seen: one that hangs through an outage commits long after its stamp.
         reached_ns = min(self.newest_ns, self.taken_until_ns - self._lookback_ns)
         self.cursors = {number: max(cursor, reached_ns) for number, cursor in self.cursors.items()}
         if not self._waiting:
             self._poll()
         while self._waiting:
-            if trace_ids := self._take_inserts(most_spans):
-                return trace_ids
-        return []
+            if arrivals := self._take_inserts(most_spans, sort_above):
+                return arrivals
+        return None
 
-    def _take_inserts(self, most_spans: int) -> list[str]:
+    def _take_inserts(self, most_spans: int, sort_above: int) -> Arrivals | None:
         inserts: dict[int, int] = {}
         for arrived_ns, spans in self._waiting:
             most_spans -= spans
@@ -67,14 +80,13 @@ class Follower:
                 break
             inserts[arrived_ns] = spans
         slices = {number for insert in inserts.items() for number in self._untaken(*insert)}
-        trace_ids = traces_of_inserts(self._db, inserts, slices) if slices else []
-        if trace_ids:
-            self.spans_per_trace = sum(inserts.values()) * len(slices) / SLICES / len(trace_ids)
+        own_spans = sum(inserts.values()) * len(slices) / SLICES
+        traces = traces_of_inserts(self._db, inserts, slices, by_tenant=own_spans > sort_above) if slices else {}
         for arrived_ns, spans in inserts.items():
             self._waiting.popleft()
             self._seen[arrived_ns] = (spans, self.slices)
         self.newest_ns = max(self.newest_ns, *inserts)
-        return trace_ids
+        return Arrivals(traces, min(inserts), own_spans / sum(map(len, traces.values()))) if traces else None
 
     def _untaken(self, arrived_ns: int, spans: int) -> list[int]:
         seen_spans, taken = self._seen.get(arrived_ns, (0, frozenset()))
@@ -90,4 +102,5 @@ class Follower:
         limit = len(self._seen) + INSERTS_PER_POLL
         listed = inserts_after(self._db, max(position_ns, self._floor_ns), limit) if self.slices else {}
         self._waiting.extend(insert for insert in listed.items() if self._untaken(*insert))
-        self._polled_ns = min(now_ns, max(listed)) if len(listed) == limit else now_ns
+        self._was_cut_short = len(listed) == limit
+        self._polled_ns = min(now_ns, max(listed)) if self._was_cut_short else now_ns

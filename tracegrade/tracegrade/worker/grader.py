@@ -1,4 +1,4 @@
-"""Grades traces under the rules of the moment, writes the verdicts, and asks the oracles what is left open."""
+"""Grades traces, writes the verdicts, and asks the oracles what is left open."""
 
 import logging
 from collections.abc import Callable
@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 from tracegrade.config.settings import Settings
 from tracegrade.conversations.cache import TurnCache
+from tracegrade.worker.editions import Editions
 from tracegrade.worker.questions import Questions
 from tracegrade.worker.regrade import Plan
+from tracegrade.worker.requests import Requests
+from tracegrade.worker.retries import Retries
+from tracegrade.worker.rules_of_runs import RulesOfRuns
 from tracegrade.worker.waiting import WaitingRegrade
 from tracegrade.worker.writer import Writer
 from tracegrade_graders.facts.oracle import Question
@@ -22,33 +26,54 @@ class Graded(NamedTuple):
     trace_ids: list[str]
     plan: Plan
     questions: list[Question]
+    rulebook: Rulebook
+    """Those that were in force."""
 
 
 class Grader:
     def __init__(
-        self, db: Database, rulebook: Callable[[], Rulebook], settings: Settings, writer: Writer, questions: Questions
+        self,
+        db: Database,
+        rulebook: Callable[[], Rulebook],
+        settings: Settings,
+        writer: Writer,
+        questions: Questions,
+        requests: Requests,
     ) -> None:
         self._db, self._rulebook, self._settings = db, rulebook, settings
-        self._writer, self._questions = writer, questions
-        self.cache = TurnCache()
+        self._writer, self._questions, self._requests = writer, questions, requests
+        self._editions = Editions(db, settings)
+        self.cache, self.retries = TurnCache(), Retries()
 
     def grade(self, trace_ids: list[str], budget: int | None = None, is_hurried: bool = False) -> Graded:
         """It writes nothing, so any thread may call it without a budget. With one, it uses the cache."""
-        regrade = self._regrade(budget)
-        return Graded(trace_ids, regrade.plan(trace_ids, is_hurried), regrade.questions)
+        rulebook = self._rulebook()
+        regrade = self._regrade(rulebook, budget)
+        return Graded(trace_ids, regrade.plan(trace_ids, is_hurried), regrade.questions, rulebook)
 
     def commit(self, graded: Graded, position_ns: int) -> None:
-        self._writer.write(graded.plan, graded.trace_ids, position_ns)
+        self._write(graded, position_ns)
+        self.retries.note_graded(graded.trace_ids)
         for question in graded.questions:
             self._questions.ask(question, position_ns)
 
-    def give_up(self, trace_id: str, error: Exception, position_ns: int) -> None:
-        self._writer.write(self._regrade().give_up(trace_id, error), [trace_id], position_ns)
-        log.error("Could not grade trace %s", trace_id, exc_info=error)
+    def fail(self, trace_id: str, error: Exception, position_ns: int) -> None:
+        """The trace is tried again in any case. After a few failures, its run says so meanwhile."""
+        if self.retries.note_failure(trace_id, error, position_ns):
+            rulebook = self._rulebook()
+            self._write(Graded([trace_id], self._regrade(rulebook).give_up(trace_id, error), [], rulebook), position_ns)
+            self.retries.note_given_up(trace_id)
+            log.error("Could not grade trace %s", trace_id, exc_info=error)
 
-    def _regrade(self, budget: int | None = None) -> WaitingRegrade:
+    def _write(self, graded: Graded, position_ns: int) -> None:
+        if graded.plan.changes:
+            self._editions.save(graded.rulebook)
+        self._writer.write(graded.plan, graded.trace_ids, position_ns)
+
+    def _regrade(self, rulebook: Rulebook, budget: int | None = None) -> WaitingRegrade:
         cache = None if budget is None else self.cache
-        return WaitingRegrade(self._db, self._rulebook(), self._settings, budget, cache, self._questions.may_ask)
+        rules = RulesOfRuns(rulebook, self._editions.load, self._requests.in_hand)
+        return WaitingRegrade(self._db, rules, self._settings, budget, cache, self._questions.may_ask)
 
 
 def is_outage(error: Exception) -> bool:

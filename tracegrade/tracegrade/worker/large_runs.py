@@ -34,12 +34,12 @@ class LargeRuns:
     def add(self, trace_id: str, position_ns: int) -> None:
         self._waiting.setdefault(trace_id, position_ns)
 
-    def tend(self, position_ns: int) -> None:
-        """Writes the one that is graded, and starts the next. `position_ns` is where the worker is now."""
+    def tend(self) -> None:
+        """Writes the one that is graded, and starts the next."""
         if self._job and self._job.graded.done():
             job, self._job = self._job, None
             try:
-                self._finish(job, position_ns)
+                self._finish(job)
             except Exception:
                 self._waiting[job.trace_id] = job.position_ns
                 raise
@@ -56,7 +56,7 @@ class LargeRuns:
             job.graded.set_exception(error)
         self._wake()
 
-    def _finish(self, job: _Job, position_ns: int) -> None:
+    def _finish(self, job: _Job) -> None:
         written_meanwhile = self._writer.stop_noting()
         try:
             graded = job.graded.result()
@@ -66,4 +66,4 @@ class LargeRuns:
         except Exception as error:
             if is_outage(error):
                 raise
-            self._grader.give_up(job.trace_id, error, position_ns)
+            self._grader.fail(job.trace_id, error, job.position_ns)

@@ -1,4 +1,4 @@
-"""The worker's loop. A round takes the traces that are asked for, arrived, due or contested, and grades them all."""
+"""The worker's loop. A round grades the traces that are asked for, due or contested, and a batch of arrivals."""
 
 import logging
 import threading
@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
 from tracegrade.config.settings import Settings
-from tracegrade.worker.batches import BATCH_TRACES, Batches
+from tracegrade.worker.backlog import Backlog
+from tracegrade.worker.batches import BATCH_SPANS, BATCH_TRACES, Batches
 from tracegrade.worker.checkpoint import Checkpoint
 from tracegrade.worker.contested import Contested
 from tracegrade.worker.follower import Follower
@@ -25,11 +26,13 @@ from tracegrade.worker.timers import Timers
 from tracegrade.worker.writer import Writer
 from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_store.engine.database import Database, StoreError
-from tracegrade_store.workers.worker_state import inserts_after
+from tracegrade_store.workers.worker_state import first_ungraded_arrival, inserts_after
 
 log = logging.getLogger(__name__)
 
-ROUND_SPANS = 200_000
+SPANS_PER_TAKE = 200_000
+TAKES_PER_ROUND = 10
+RETRIES_PER_ROUND = 20
 POLL_SECONDS = 1.0  # the embedded store's only collector is in this process, and wakes us
 SHARED_POLL_SECONDS = 0.2
 SHORTEST_WAIT_SECONDS = 0.1  # so that timers go off in batches
@@ -58,23 +61,33 @@ class Worker:
         lookback = SHARED_LOOKBACK_SECONDS if is_shared else LOOKBACK_SECONDS
         self._follower = Follower(db, lookback, time.time_ns() if is_temporary else 0)
         self._requests = Requests(db, are_shared=is_member)
-        self._timers, self._contested = Timers(), Contested()
+        self._backlog, self._timers, self._contested = Backlog(), Timers(), Contested()
         self._questions = Questions(db, rulebook, settings, self._woken.set)
 
         # What does it.
         self._writer = Writer(db, self._timers, self._contested, has_rivals=is_shared)
-        grader = Grader(db, rulebook, settings, self._writer, self._questions)
-        self._cache = grader.cache
+        grader = Grader(db, rulebook, settings, self._writer, self._questions, self._requests)
+        self._cache, self._retries = grader.cache, grader.retries
         self._large = LargeRuns(grader, self._writer, self._woken.set)
         self._batches = Batches(grader, self._large)
 
         # Its place in the store.
         self._older_runs = OlderRuns(db, rulebook, settings)
         self._progress = Progress(rulebook, self._timers, self._requests)
+        if not is_temporary and (first_ns := first_ungraded_arrival(db)):
+            self._progress.graded_until_ns = first_ns - 1
         self._membership = Membership(db, self._progress.heartbeat) if is_member else None
-        self._share = Share(db, self._follower, self._timers, self._membership, takes_pending=not is_temporary)
+        self._share = Share(
+            db,
+            self._follower,
+            self._backlog,
+            self._timers,
+            self._retries,
+            self._membership,
+            takes_pending=not is_temporary,
+        )
         has_skipped = is_temporary and (is_shared or inserts_after(db, self._follower.position_ns, 1))
-        unfinished = self._large, self._contested, self._questions
+        unfinished = self._backlog, self._large, self._contested, self._questions, self._retries
         self._checkpoint = None if has_skipped else Checkpoint(db, self._follower, unfinished)
         if self._membership:
             self._membership.refresh()  # so that it is counted once its process is ready
@@ -120,13 +133,14 @@ class Worker:
             self._open_round()
         busy = bool(self._batches)
         if busy:
-            self._batches.grade_next(self._follower.position_ns)
-        self._large.tend(self._follower.position_ns)
+            position_ns = min([self._follower.position_ns, *self._backlog.positions])
+            self._batches.grade_next(position_ns, self._backlog.is_pressing)
+        self._large.tend()
         if not self._batches:
             self._close_round()
         if self._checkpoint:
             self._checkpoint.save_if_due()
-        return busy or bool(self._contested.waiting)
+        return busy or bool(self._backlog or self._contested.waiting)
 
     def _work(self) -> None:
         while not self._stopped.is_set():
@@ -150,18 +164,37 @@ class Worker:
         self._share.take()
         self._questions.store_answers()
         self._batches.add(self._requests.take(self._follower.slices))
-        arrived = self._follower.take(ROUND_SPANS)
-        arrived += self._timers.take_due(self._follower.taken_until_ns, BATCH_TRACES // 2 + len(arrived))
-        self._questions.allow(arrived)
-        # In order, so that the batches of a backlog do not each read all the same parts of the table.
-        self._batches.add(sorted(arrived), self._follower.spans_per_trace)
+        self._take_arrivals()
+        arrived = self._backlog.take(BATCH_TRACES, 0.8 * BATCH_SPANS)
+        due = self._timers.take_due(self._follower.taken_until_ns, BATCH_TRACES // 2 + len(arrived))
+        retried = self._retries.take_due(RETRIES_PER_ROUND)
+        self._questions.allow([*arrived, *due, *set(retried) - self._requests.in_hand])
+        self._batches.add(arrived)
+        self._batches.add(sorted(set(due).difference(arrived)))
+        self._batches.add(retried)
         self._batches.add(self._contested.take(self._batches.trace_ids))
 
+    def _take_arrivals(self) -> None:
+        """It reads far ahead of the grading, to find the tenants whose spans came behind another's backlog."""
+        for _ in range(TAKES_PER_ROUND):
+            if self._backlog.is_full:
+                break
+            if arrivals := self._follower.take(SPANS_PER_TAKE, sort_above=0 if self._backlog else BATCH_SPANS // 10):
+                self._backlog.add(arrivals, self._follower.position_ns)
+            if not self._follower.has_more:
+                break
+        self._note_progress()
+
     def _close_round(self) -> None:
-        large, contested = self._large.trace_ids, self._contested.waiting
-        self._questions.finish(large | contested)
-        self._contested.finish(large)
-        self._progress.backlog = len(large) + len(contested) + self._is_temporary * len(self._questions)
-        self._requests.finish(large)
+        self._backlog.finish()
+        apart, contested = self._large.trace_ids | self._retries.unsettled, self._contested.waiting
+        self._questions.finish(apart | contested)
+        self._contested.finish(apart)
+        self._progress.backlog = len(apart) + len(contested) + self._is_temporary * len(self._questions)
+        self._requests.finish(apart)
         self._cache.trim()
-        self._progress.graded_until_ns = self._follower.taken_until_ns
+        self._note_progress()
+
+    def _note_progress(self) -> None:
+        waiting = (first_ns - 1 for first_ns in self._backlog.first_arrivals)
+        self._progress.graded_until_ns = min([self._follower.taken_until_ns, *waiting])

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from tracegrade.worker.fleet import rules_of
+from tracegrade.rules.live_rules import edition_of
 from tracegrade.worker.requests import Requests
 from tracegrade.worker.status import WorkerStatus, seconds_since
 from tracegrade.worker.timers import Timers
@@ -27,5 +27,5 @@ class Progress:
         )
 
     def heartbeat(self, name: str) -> Heartbeat:
-        rules, error = rules_of(self._rulebook()), self.error or ""
+        rules, error = edition_of(self._rulebook()), self.error or ""
         return Heartbeat(name, False, rules, self.graded_until_ns, len(self._timers), self.backlog, error)

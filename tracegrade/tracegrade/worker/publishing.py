@@ -26,6 +26,8 @@ def next_state(
     settles_ns: int,
     now_ns: int,
     turn: StoredTurn | None,
+    edition: str,
+    is_given_up: bool = False,
 ) -> Change:
     """PASS and FAIL are published at once. INCONCLUSIVE waits for `settles_ns`, unless it is already published."""
     conclusion = _conclusion(verdict)
@@ -45,6 +47,8 @@ def next_state(
         settles_ns=settles_ns if pending else None,
         effects=effects,
         turn=turn,
+        edition=edition,
+        is_given_up=is_given_up,
     )
     return Change(before, after, verdict, body)
 
@@ -62,6 +66,7 @@ def retired(before: RunState, now_ns: int) -> Change:
         settles_ns=None,
         effects=(),
         turn=None,
+        edition="",
     )
     return Change(before, after, None, "")
 

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from tracegrade.common.data_folder import DataFolder
 from tracegrade.config.settings import Settings
 from tracegrade.oracle.asker import Asker, Asking, answer_request
+from tracegrade.worker.redaction_key import redaction_key
 from tracegrade_collector.redaction import Redactor
 from tracegrade_graders import Run
 from tracegrade_graders.facts.oracle import Question
@@ -32,7 +32,7 @@ class Questions:
         self._positions: dict[tuple[str, str], int] = {}
         self._allowed: set[str] = set()
         self._final: deque[Asking] = deque()
-        self._key = settings.redaction_key and settings.redaction_key.get_secret_value()
+        self._key = b""
         self.stored_ns = 0
 
     def __len__(self) -> int:
@@ -60,7 +60,8 @@ class Questions:
             if earlier.question.digest == question.digest and earlier.question.covers >= question.covers:
                 return
             earlier.is_withdrawn = True
-        redactor = _redactor(self._redaction_key().encode(), self._rulebook().secret_patterns, self._settings.personal)
+        self._key = self._key or redaction_key(self._settings)  # one secret has one token, in a call and in a record
+        redactor = _redactor(self._key, self._rulebook().secret_patterns, self._settings.personal)
         self._open[question.subject] = asking = Asking(question, redactor.redact_text)
         self._positions.setdefault(question.subject, position_ns)
         self._asker.start(asking)
@@ -84,11 +85,3 @@ class Questions:
     def _on_final(self, asking: Asking) -> None:
         self._final.append(asking)
         self._wake()
-
-    def _redaction_key(self) -> str:
-        """The collector's, so that one secret has one token in a call and in a record."""
-        if not self._key:
-            folder = DataFolder(self._settings.data)
-            folder.create()
-            self._key = folder.redaction_key()
-        return self._key

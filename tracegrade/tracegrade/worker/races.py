@@ -54,7 +54,8 @@ class Races:
         deliveries = states_of_tasks(self._db, [name for name in names if isinstance(name, TaskKey)])
         own = [state for state in deliveries if state.run_id in plan.touched]
         earlier = [change.before for change in plan.changes if change.before]
-        others = concerned(deliveries, [effect for state in (*own, *earlier) for effect in state.effects])
+        effects = {effect for state in own for effect in state.effects}
+        others = concerned(deliveries, effects, {effect for state in earlier for effect in state.effects} - effects)
         conversations = {name for name in names if isinstance(name, int)}
         places = [place for place in plan.places if place.conversation in conversations]
         turns = StoredThreads(self._db, places, {}).outdated()

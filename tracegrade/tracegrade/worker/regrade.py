@@ -11,10 +11,10 @@ from tracegrade.conversations.joining import OverBudget
 from tracegrade.privacy.guard import final_changes, runs_beside
 from tracegrade.worker.neighbours import concerned
 from tracegrade.worker.publishing import next_state, retired, settles_ns_of
+from tracegrade.worker.rules_of_runs import RulesOfRuns
 from tracegrade.worker.turns import TurnsInHand, may_have_lost_proof, rests_on_gone_turns
 from tracegrade_graders import Grade, Run, assemble, grade, ungraded
 from tracegrade_graders.facts.deliveries import tasks_of, unread_effects
-from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_schemas.span import Span
 from tracegrade_schemas.tenancy import run_id_of, tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
@@ -26,6 +26,7 @@ from tracegrade_store.verdicts.run_states import Change, RunState, states_of, st
 from tracegrade_store.verdicts.turns import Place
 from tracegrade_store.workers.worker_state import SPAN_BYTES, Sizes, run_size, trace_sizes
 
+_GIVEN_UP = "evidence.grader_error"
 _OWNERS = ("agent", "versions", "user_id", "tenant_id", "task_id", "task_type", "trial_id", "conversation_id")
 
 Subject = str | TaskKey | int  # a run, a task by its loosest key, or a conversation
@@ -50,12 +51,12 @@ class Regrade:
     def __init__(
         self,
         db: Database,
-        rulebook: Rulebook,
+        rules: RulesOfRuns,
         settings: Settings,
         budget: int | None = None,
         cache: TurnCache | None = None,
     ) -> None:
-        self._db, self._rulebook, self._settle = db, rulebook, settings.settle
+        self._db, self._rules, self._settle = db, rules, settings.settle
         self._max_run_spans, self._budget = settings.max_run_spans, budget
         self._aliases = settings.attributes
         self._now_ns = time.time_ns()
@@ -65,7 +66,7 @@ class Regrade:
         self._before: dict[str, RunState] = {}
         self._expired: dict[str, RunState] = {}
         self._unread: dict[str, tuple[Effect, ...]] = {}
-        self._turns = TurnsInHand(db, rulebook, settings, cache, self._now_ns)
+        self._turns = TurnsInHand(db, rules.current, settings, cache, self._now_ns)
         self._plan = Plan(places=self._turns.places, postponed=self._turns.postponed)
 
     def plan(self, trace_ids: Collection[str], is_hurried: bool = False) -> Plan:
@@ -89,10 +90,11 @@ class Regrade:
         others = [state for state in states_of_tasks(self._db, tasks) if state.run_id not in replaced]
         too_large = [state for run_id, state in self._before.items() if run_id in self._plan.touched]
         known = [*(effect for state in (*others, *too_large) for effect in state.effects), *unread]
-        grades = list(grade(runs, self._rulebook, known))
+        grades = self._graded(runs, known)
         effects = {*(effect for graded in grades for effect in graded.effects), *unread}
-        changed = effects ^ {effect for state in self._before.values() for effect in state.effects}
-        neighbours = self._gather([trace for state in concerned(others, changed) for trace in state.trace_ids])
+        former = {effect for state in self._before.values() for effect in state.effects}
+        others_due = concerned(others, added=effects - former, gone=former - effects)
+        neighbours = self._gather([trace for state in others_due for trace in state.trace_ids])
         if neighbours:
             done = {run.id for run in runs}
             neighbours = self._with_turns([run for run in neighbours if run.id not in done])
@@ -102,11 +104,14 @@ class Regrade:
         replaced |= {state.run_id for state in others}
         unseen = [state for state in states_of_tasks(self._db, further) if state.run_id not in replaced]
         known += [effect for state in unseen for effect in state.effects]
-        for graded in [*grades, *grade(neighbours, self._rulebook, [*known, *effects])]:
+        for graded in [*grades, *self._graded(neighbours, [*known, *effects])]:
             self._record(graded)
         for run_id in self._before.keys() - self._plan.touched:
             self._plan.touched.add(run_id)
             self._plan.changes.append(retired(self._before[run_id], self._now_ns))
+
+    def _graded(self, runs: list[Run], known: list[Effect]) -> list[Grade]:
+        return list(grade(runs, self._rules.current, known, self._rules.choose(runs, self._before))) if runs else []
 
     def give_up(self, trace_id: str, error: Exception) -> Plan:
         """For a trace whose run cannot be read or stored."""
@@ -118,7 +123,7 @@ class Regrade:
             with suppress(Exception):  # its root may still be readable, and say whose turn it is
                 for run in assemble(load_outermost(self._db, trace_id, tenant_of(run_id)), aliases=self._aliases):
                     self._turns.outline(run_id, run)
-            self._record_ungraded(run_id, [trace_id], "evidence.grader_error", message)
+            self._record_ungraded(run_id, [trace_id], _GIVEN_UP, message)
         return self._plan
 
     def _with_turns(self, runs: list[Run]) -> list[Run]:
@@ -221,11 +226,23 @@ class Regrade:
         before = self._before.get(graded.run.id)
         settles_ns = settles_ns_of(graded.run, self._settle, self._now_ns)
         verdict = self._with_owners(graded.verdict) if graded.is_ungraded else graded.verdict
-        turn = self._turns.graded(graded)
+        held_to = self._rules[graded.run.id]
+        turn, edition = self._turns.graded(graded, held_to.rulebook), held_to.edition
         earlier = self._stored(graded.run.id) if before and may_have_lost_proof(graded, turn, before) else None
         if earlier and rests_on_gone_turns(earlier, graded):
             verdict = earlier  # or retention would wash a failure out
-        self._add(next_state(before, verdict, graded.effects, min(arrivals), settles_ns, self._now_ns, turn))
+        if failure := self._failure_under_lost_rules(graded):
+            verdict = failure
+        self._add(next_state(before, verdict, graded.effects, min(arrivals), settles_ns, self._now_ns, turn, edition))
+
+    def _failure_under_lost_rules(self, graded: Grade) -> Verdict | None:
+        """Other rules must not wash it out. Where no edition was kept, a digest may show that they are the same."""
+        failed = self._rules[graded.run.id].failed_as
+        if not failed or graded.verdict.verdict == "FAIL" or not (earlier := self._stored(failed.run_id)):
+            return None
+        if not failed.edition and earlier.policy and earlier.policy == graded.verdict.policy and not earlier.task_id:
+            return None
+        return earlier.model_copy(update={"run_id": graded.run.id, "trace_ids": graded.verdict.trace_ids})
 
     def _record_ungraded(self, run_id: str, trace_ids: Iterable[str], code: str, message: str) -> None:
         before = self._before.get(run_id)
@@ -244,7 +261,8 @@ class Regrade:
         effects = tuple(dict.fromkeys([*effects, *self._unread.get(run_id, ())]))
         if turn := self._turns.ungraded(run_id, before):
             verdict.conversation_id = turn.conversation_id
-        self._add(next_state(before, verdict, effects, self._now_ns, 0, self._now_ns, turn))
+        edition = self._rules.edition_of_ungraded(traces, before)
+        self._add(next_state(before, verdict, effects, self._now_ns, 0, self._now_ns, turn, edition, code == _GIVEN_UP))
 
     def _stored(self, run_id: str) -> Verdict | None:
         stored = stored_verdict(self._db, run_id) if run_id in self._before else None
@@ -261,5 +279,9 @@ class Regrade:
         self._plan.touched.add(state.run_id)
         if state.state == "pending":
             self._plan.settling[state.run_id] = state
-        if change.before is None or change.before.digest != state.digest:
+        if change.before is None or _contents(change.before) != _contents(state):
             self._plan.changes.append(change)
+
+
+def _contents(state: RunState) -> tuple[int, str, bool]:
+    return state.digest, state.edition, state.is_given_up

@@ -19,6 +19,8 @@ class Requests:
         self._asked_in_hand = 0
         self._stored_in_hand: list[Request] = []
         self._poll_at = -math.inf
+        self.in_hand: frozenset[str] = frozenset()
+        """The traces that were taken, until each is graded. Their runs move to the rules in force."""
 
     def __len__(self) -> int:
         """Those of its own process. The store counts the others."""
@@ -29,6 +31,11 @@ class Requests:
         self._asked.append(trace_ids)
 
     def take(self, slices: Collection[int]) -> list[str]:
+        trace_ids = self._next(slices)
+        self.in_hand = self.in_hand.union(trace_ids)
+        return trace_ids
+
+    def _next(self, slices: Collection[int]) -> list[str]:
         if self._asked:
             self._asked_in_hand = len(self._asked[0])
             return self._asked.popleft()
@@ -40,7 +47,7 @@ class Requests:
 
     def finish(self, unfinished: Collection[str]) -> None:
         """All that was taken has been graded, apart from these traces."""
-        self._asked_in_hand = 0
+        self._asked_in_hand, self.in_hand = 0, self.in_hand.intersection(unfinished)
         done = [request for request in self._stored_in_hand if request.trace_id not in unfinished]
         save_requests(self._db, done, are_done=True)
         self._stored_in_hand = [request for request in self._stored_in_hand if request.trace_id in unfinished]

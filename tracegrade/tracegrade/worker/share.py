@@ -1,10 +1,12 @@
-"""Takes up the slices that are this worker's: their arriving spans, and their pending runs."""
+"""Takes up the slices that are this worker's: their arriving spans, and their pending and given-up runs."""
 
+from tracegrade.worker.backlog import Backlog
 from tracegrade.worker.follower import Follower
 from tracegrade.worker.membership import Membership
+from tracegrade.worker.retries import Retries
 from tracegrade.worker.timers import Timers
 from tracegrade_store.engine.database import Database
-from tracegrade_store.verdicts.run_states import pending_states
+from tracegrade_store.verdicts.run_states import given_up_traces, pending_states
 from tracegrade_store.workers.worker_state import ALL_SLICES, slice_of
 
 
@@ -12,21 +14,35 @@ class Share:
     """With no membership, every slice is its own."""
 
     def __init__(
-        self, db: Database, follower: Follower, timers: Timers, membership: Membership | None, *, takes_pending: bool
+        self,
+        db: Database,
+        follower: Follower,
+        backlog: Backlog,
+        timers: Timers,
+        retries: Retries,
+        membership: Membership | None,
+        *,
+        takes_pending: bool,
     ) -> None:
-        self._db, self._follower, self._timers, self._membership = db, follower, timers, membership
-        self._takes_pending = takes_pending
+        self._db, self._follower, self._backlog, self._membership = db, follower, backlog, membership
+        self._timers, self._retries, self._takes_pending = timers, retries, takes_pending
         self._timed_for: tuple[frozenset[int], frozenset[str]] | None = None
         if not membership:
             follower.follow(ALL_SLICES)
 
     def take(self) -> None:
-        """Timers are in memory, so it takes up the pending runs of slices that it gains, and of workers that went."""
+        """Timers are in memory, so it takes up the waiting runs of slices that it gains, and of workers that went."""
         if self._membership:
-            self._follower.follow(self._membership.slices)  # first: a run behind the cursor is then in the store
+            slices, before = self._membership.slices, self._follower.slices
+            self._follower.follow(slices)  # first: a run behind the cursor is then in the store
+            if before - slices:
+                self._backlog.keep_only(slices)
         share = self._follower.slices, self._membership.departed if self._membership else frozenset()
         if share != self._timed_for and self._takes_pending:
             for state in pending_states(self._db):
                 if slice_of(state.trace_ids[0]) in self._follower.slices and state.run_id not in self._timers:
                     self._timers.set(state, 0)  # at once, since `settle` may have changed
+            for trace_id in given_up_traces(self._db):
+                if slice_of(trace_id) in self._follower.slices:
+                    self._retries.schedule(trace_id)
             self._timed_for = share

@@ -76,7 +76,7 @@ class TurnsInHand:
         self._turns |= {state.run_id: state.turn for _, state in again}
         return again
 
-    def graded(self, graded: Grade) -> StoredTurn | None:
+    def graded(self, graded: Grade, rulebook: Rulebook) -> StoredTurn | None:
         run_id, verdict = graded.run.id, graded.verdict
         if (turn := self._turns.get(run_id)) is None or run_id not in self._positions:
             return turn
@@ -84,7 +84,7 @@ class TurnsInHand:
             self.postponed.add(graded.run.trace_ids[0])  # it is published now, so no timer will come back to it
         reading: Turn | None = graded.run.reading  # a lone turn has none, and is graded again with the next
         is_paused = bool(reading and reading.history.pause)
-        turn = turn._replace(tools=tools_of(verdict), is_open=_is_open(verdict, self._rulebook), is_paused=is_paused)
+        turn = turn._replace(tools=tools_of(verdict), is_open=_is_open(verdict, rulebook), is_paused=is_paused)
         thread, position = self._positions[run_id]
         return turn._replace(context=thread.context(position, turn))
 

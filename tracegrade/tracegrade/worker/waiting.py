@@ -7,9 +7,9 @@ from tracegrade.conversations.cache import TurnCache
 from tracegrade.oracle.asker import patience
 from tracegrade.worker.publishing import next_state
 from tracegrade.worker.regrade import Regrade
+from tracegrade.worker.rules_of_runs import RulesOfRuns
 from tracegrade_graders import Grade, Run
 from tracegrade_graders.facts.oracle import Question
-from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_store.engine.database import Database
 
 _AWAITED = {"message": "Waiting for the oracle's answer.", "is_awaited": True}
@@ -19,13 +19,13 @@ class WaitingRegrade(Regrade):
     def __init__(
         self,
         db: Database,
-        rulebook: Rulebook,
+        rules: RulesOfRuns,
         settings: Settings,
         budget: int | None,
         cache: TurnCache | None,
         may_ask: Callable[[Run, Question], bool],
     ) -> None:
-        super().__init__(db, rulebook, settings, budget, cache)
+        super().__init__(db, rules, settings, budget, cache)
         self._may_ask = may_ask
         self.questions: list[Question] = []
 
@@ -39,9 +39,10 @@ class WaitingRegrade(Regrade):
             gap.model_copy(update=_AWAITED) if gap.code == "evidence.state_missing" else gap
             for gap in graded.verdict.gaps
         ]
-        verdict = graded.verdict.model_copy(update={"gaps": gaps})
+        verdict = self._failure_under_lost_rules(graded) or graded.verdict.model_copy(update={"gaps": gaps})
         before = self._before.get(graded.run.id)
         received_ns = min(span.arrived_ns for span in graded.run.spans)
         look_again_ns = self._now_ns + int(patience(graded.question.oracle) * 1e9)
-        turn = self._turns.graded(graded)
-        self._add(next_state(before, verdict, graded.effects, received_ns, look_again_ns, self._now_ns, turn))
+        held_to = self._rules[graded.run.id]
+        turn, edition = self._turns.graded(graded, held_to.rulebook), held_to.edition
+        self._add(next_state(before, verdict, graded.effects, received_ns, look_again_ns, self._now_ns, turn, edition))
