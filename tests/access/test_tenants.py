@@ -25,7 +25,7 @@ from tracegrade_schemas.attributes import AUTHORIZATION_TENANT
 from tracegrade_schemas.span import Sender
 from tracegrade_schemas.tenancy import name_of, run_id_of, tenant_of
 from tracegrade_store.queries.sql import QueryRefused, run_query
-from tracegrade_store.records.api_keys import add_record
+from tracegrade_store.records.api_keys import add_records
 
 PRIVATE = "P-private"
 
@@ -313,7 +313,7 @@ def test_sql_shows_a_tenant_only_its_rows_and_nobody_the_keys(any_database):
     store(db, request(span(1, name="1")), sender=Sender("a", "agent", "north"))
     store(db, request(span(2, name="private"), span(3, trace=2, span_id=b"bad")), sender=Sender("b", "agent", "south"))
     db.command("OPTIMIZE TABLE spans FINAL")
-    add_record(db, "hash")
+    add_records(db, ["hash"])
     for query in (
         "SELECT count() FROM spans",
         "SELECT sum(n) FROM (SELECT count() n FROM spans GROUP BY ArrivedAt, TraceId)",

@@ -9,5 +9,5 @@ def read_records(db: Database) -> list[str]:
     return [record for (record,) in db.rows(f"SELECT record FROM {TABLE}")]
 
 
-def add_record(db: Database, record: str) -> None:
-    db.insert(TABLE, [(record,)], ["record"])
+def add_records(db: Database, records: list[str]) -> None:
+    db.insert(TABLE, [(record,) for record in records], ["record"])

@@ -10,7 +10,7 @@ from tracegrade_store.engine.database import Database, StoreUnavailable
 from tracegrade_store.records import api_keys, raw_payloads
 from tracegrade_store.retention.catalog import tables
 
-_LEFT_OUT = {raw_payloads.TABLE, api_keys.TABLE, "schema_migrations", "worker_heartbeats", "worker_claims"}
+_LEFT_OUT = {raw_payloads.TABLE, api_keys.TABLE, "restores", "schema_migrations", "worker_heartbeats", "worker_claims"}
 # A server must report a failure before its answer begins, or the message would be copied as rows.
 _READING: Settings = {"max_block_size": 4096, "max_threads": 1, "wait_end_of_query": 1}
 _WRITING: Settings = {
@@ -52,6 +52,15 @@ def read_partition(db: Database, table: str, partition: str, into: IO[bytes]) ->
 def write_rows(db: Database, table: str, rows: IO[bytes]) -> None:
     with db.client(_WRITING, is_patient=True) as client:
         client.raw_insert(table, insert_block=(block for block in iter(lambda: rows.read(2**20), b"")), fmt="Native")
+
+
+def is_being_restored(db: Database) -> bool:
+    return db.rows("SELECT is_under_way FROM restores ORDER BY step DESC LIMIT 1") == [(True,)]
+
+
+def note_restore(db: Database, *, is_under_way: bool) -> None:
+    step = db.rows("SELECT max(step) + 1 FROM restores")[0][0]
+    db.insert("restores", [(step, is_under_way)], ["step", "is_under_way"])
 
 
 def has_rows(db: Database, table: str) -> bool:

@@ -13,6 +13,7 @@ from tracegrade.acceptance.authority import Authority
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.recorded import recorded_attempts
 from tracegrade.common.errors import UserError
+from tracegrade.common.whole_files import write_whole
 from tracegrade.rules.records import load_one
 
 RESULTS, TRACES, TASKS, ROLLBACK = "results.json", "traces.jsonl", "tasks.jsonl", "rollback.json"
@@ -64,8 +65,7 @@ class Results(BaseModel):
         return f"{self.suite}: {self.agent} {self.version}".rstrip() + f", bundle {self.bundle.digest}"
 
     def save(self, folder: Path) -> None:
-        (fresh := folder / f".{RESULTS}").write_text(self.model_dump_json(indent=1), encoding="utf-8")
-        fresh.replace(folder / RESULTS)
+        write_whole(folder / RESULTS, self.model_dump_json(indent=1))
 
 
 class Rollback(BaseModel):

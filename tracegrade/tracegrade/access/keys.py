@@ -1,7 +1,6 @@
 """Keys and where they are kept. Records are only ever added, so a store that has had a key never looks open again."""
 
 import hashlib
-import os
 import re
 import secrets
 from collections.abc import Iterable
@@ -12,12 +11,14 @@ from pydantic import BaseModel, ValidationError
 
 from tracegrade.common.data_folder import DataFolder
 from tracegrade.common.errors import UserError
+from tracegrade.common.whole_files import append_whole
 from tracegrade_store.engine.database import Database, StoreError
 from tracegrade_store.records import api_keys
 
 Role = Literal["agent", "gateway", "reader", "reviewer", "admin"]
 NAME = re.compile(r"\w[\w.:@-]{0,99}")
 _RESERVED = "tracegrade."  # senders inside the service, such as the oracle
+_TORN = re.compile(r'\{"hash":"([0-9a-f]{8,64})[^}]*')
 
 
 class Key(BaseModel, frozen=True):
@@ -36,6 +37,15 @@ def hash_of(secret: str) -> str:
 
 def new_secret() -> str:
     return "tgk_" + secrets.token_hex(32)
+
+
+def _parsed(records: list[str]) -> list[Key]:
+    """A full disk could cut short a record that the first release added. That ends the key it names, or made none."""
+    torn = {record: found[1] for record in records[1:] if (found := _TORN.fullmatch(record))}
+    # The first is always read, since a store without keys is open.
+    keys = [Key.model_validate_json(record) for at, record in enumerate(records) if not at or record not in torn]
+    ended = (key for key in keys if not key.revoked_at and key.hash.startswith(tuple(torn.values())))
+    return [*keys, *(key.model_copy(update={"revoked_at": key.created_at}) for key in ended)]
 
 
 class Keys:
@@ -59,14 +69,19 @@ class Keys:
         if self._in_force(name):
             raise UserError(f"there is a key named `{name}`", "choose another name, or revoke that key first")
         secret = new_secret()
-        self._add(Key(hash=hash_of(secret), name=name, role=role, tenant=tenant or "", created_at=datetime.now(UTC)))
+        self._add([Key(hash=hash_of(secret), name=name, role=role, tenant=tenant or "", created_at=datetime.now(UTC))])
         return secret
 
     def revoke(self, name: str) -> None:
         if not (keys := self._in_force(name)):
             raise UserError(f"no key named `{name}` is in force", "`tracegrade keys list` shows them")
-        for key in keys:
-            self._add(key.model_copy(update={"revoked_at": datetime.now(UTC)}))
+        self._add([key.model_copy(update={"revoked_at": datetime.now(UTC)}) for key in keys])
+
+    def adopt(self, keys: Iterable[Key]) -> None:
+        """Those of a backup."""
+        present = set(self.all())
+        if new := [key for key in keys if key not in present]:
+            self._add(new)
 
     def _in_force(self, name: str) -> list[Key]:
         return [key for key in self.all() if key.name == name and not key.revoked_at]
@@ -77,7 +92,7 @@ class Keys:
                 lines = api_keys.read_records(self._place)
             else:
                 lines = self._place.keys.read_text("utf-8-sig").split("\n")
-            return [Key.model_validate_json(line) for line in lines if line.strip()]
+            return _parsed([line.strip() for line in lines if line.strip()])
         except (FileNotFoundError, NotADirectoryError):
             return []
         except (ValidationError, UnicodeError):
@@ -85,16 +100,14 @@ class Keys:
         except (OSError, StoreError) as error:
             raise UserError(f"cannot read {self._where}: {error}") from None
 
-    def _add(self, key: Key) -> None:
+    def _add(self, keys: list[Key]) -> None:
+        records = [key.model_dump_json() for key in keys]
         try:
             if isinstance(self._place, Database):
-                api_keys.add_record(self._place, key.model_dump_json())
+                api_keys.add_records(self._place, records)
                 return
             self._place.create()
-            self._place.keys.touch(0o600)
-            with self._place.keys.open("ab", buffering=0) as file:  # one write, so that two commands cannot interleave
-                file.write(f"\n{key.model_dump_json()}".encode())
-                os.fsync(file.fileno())
+            append_whole(self._place.keys, "".join(f"\n{record}" for record in records).encode(), is_private=True)
         except (OSError, StoreError) as error:
             raise UserError(f"cannot write {self._where}: {error}") from None
 

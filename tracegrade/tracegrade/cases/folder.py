@@ -7,6 +7,7 @@ import yaml
 
 from tracegrade.cases.making import Made, reasons_of
 from tracegrade.common.errors import UserError
+from tracegrade.common.whole_files import write_whole
 from tracegrade.files import read_all
 from tracegrade.files.writing import json_line
 from tracegrade.rules import load_rulebook
@@ -21,6 +22,7 @@ from tracegrade_schemas.fields import Names, Strict
 from tracegrade_schemas.verdict import Verdict
 
 CASE, TRACES, CONTRACT, TASK = "case.yaml", "traces.jsonl", "contract.yaml", "task.yaml"
+_UNFINISHED = ".unfinished"  # lets a second try write over what a full disk or a kill left
 _FAULTS = {"rate_limited": "rate_limited", "malformed": "malformed_result", "denied": "revoked_permission"}
 
 
@@ -33,18 +35,22 @@ def write_case(made: Made, folder: Path) -> None:
     verdict = made.grade.verdict
     contracts = [task.spec.model_dump(mode="json", exclude_defaults=True) for task in made.rulebook.tasks.values()]
     files: dict[str, Any] = {
-        CASE: Expected(run_id=verdict.run_id, fails_with=reasons_of(verdict)).model_dump(),
         CONTRACT: contracts,
         TASK: [_task(made, folder.absolute().name, next(iter(contracts), {}))],
+        CASE: Expected(run_id=verdict.run_id, fails_with=reasons_of(verdict)).model_dump(),  # last: it makes a case
     }
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
+        if any(folder.iterdir()) and not (folder / _UNFINISHED).exists():
             raise UserError(f"{folder} is not empty", "name a new folder for each case")
-        (folder / TRACES).write_bytes(json_line(made.spans))
+        (folder / _UNFINISHED).touch()
+        for name in (CASE, CONTRACT):
+            (folder / name).unlink(missing_ok=True)
+        write_whole(folder / TRACES, json_line(made.spans))
         for name, value in files.items():
             if value:
-                (folder / name).write_text(yaml.safe_dump(value, sort_keys=False, allow_unicode=True), "utf-8")
+                write_whole(folder / name, yaml.safe_dump(value, sort_keys=False, allow_unicode=True))
+        (folder / _UNFINISHED).unlink()
     except OSError as error:
         raise UserError(f"cannot write to {folder}: {error.strerror}") from None
 

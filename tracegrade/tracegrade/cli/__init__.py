@@ -1,5 +1,6 @@
 """The `tracegrade` command. Each command imports its heavy parts when it runs, so that the others start quickly."""
 
+import errno
 import io
 import os
 import signal
@@ -99,9 +100,14 @@ def main() -> NoReturn:
     except BrokenPipeError:
         _discard_output()
         code = 128 + signal.SIGPIPE
-    except Exception:
-        traceback.print_exc()
-        code = CRASHED
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _discard_output()  # which may be the file that is full
+            print_error(UserError(f"cannot write {error.filename or 'the output'}: {error.strerror}"))
+            code = BAD_INPUT
+        else:
+            traceback.print_exc()
+            code = CRASHED
     sys.exit(code)
 
 
@@ -119,5 +125,5 @@ def _run(arguments: list[str]) -> int:
 
 
 def _discard_output() -> None:
-    """Python flushes once more as it exits, and would complain of the closed pipe."""
+    """Python flushes once more as it exits, and would complain again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

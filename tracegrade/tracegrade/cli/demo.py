@@ -82,10 +82,14 @@ def _add_history(settings: Settings) -> None:
     from tracegrade.access.opening import open_database
     from tracegrade.common.data_folder import DataFolder
     from tracegrade.demo.history import store_history
+    from tracegrade_store.engine.errors import StoreError
 
     DataFolder(settings.data).create()
     with errors.status("Making up a day of traffic"), open_database(settings) as db:
-        store_history(db)
+        try:
+            store_history(db)
+        except StoreError as error:
+            raise UserError(str(error)) from None
 
 
 def _is_free(host: str, port: int) -> bool:

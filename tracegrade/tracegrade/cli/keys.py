@@ -48,7 +48,12 @@ def create(
     """Make a key and print it, once. From the first key on, every request needs one."""
     settings = load_settings(config, data=data, clickhouse=clickhouse)
     with _opened(settings) as keys:
-        print(keys.create(name, role, tenant))
+        secret = keys.create(name, role, tenant)
+        try:
+            print(secret, flush=True)
+        except OSError:  # nobody has it, and its name must be free for a second try
+            keys.revoke(name)
+            raise
     store = "the ClickHouse server" if settings.clickhouse else settings.data
     errors.print(safe(f"Keep this key: {store} holds only its hash."), style="dim", soft_wrap=True)
 

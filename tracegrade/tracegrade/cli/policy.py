@@ -11,6 +11,7 @@ from tracegrade.cli import options
 from tracegrade.cli.traffic import DEFAULT_LIMIT, LimitOption, read_traffic
 from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import console, counted, errors, safe, warn
+from tracegrade.common.whole_files import FileExists, write_whole
 from tracegrade.config.settings import ConfigOption, load_settings
 
 if TYPE_CHECKING:
@@ -56,12 +57,9 @@ def init(
         sys.stdout.buffer.write(text.encode())
         return
     try:
-        with output.open("w" if force else "x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
+        write_whole(output, text, replace=force)
+    except FileExists:
         raise UserError(f"{output} exists", "name another file, or replace it with --force") from None
-    except OSError as error:
-        raise UserError(f"{output}: {error.strerror}") from None
     for draft in drafts:
         errors.print(safe(f"{draft.agent.name}: {draft.summary}"), soft_wrap=True)
     errors.print(safe(f"Wrote {output}. Check each REVIEW in it, then pass it as --policy."), soft_wrap=True)

@@ -2,9 +2,7 @@
 
 import io
 import json
-import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -14,6 +12,7 @@ import typer
 from tracegrade.cli.options import CaOption, ClickHouseOption, DataOption, KeyOption, UrlOption
 from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import counted, errors, safe, warn
+from tracegrade.common.whole_files import whole_file
 from tracegrade.config.settings import ConfigOption, load_settings
 
 
@@ -81,11 +80,8 @@ def backup(
     from tracegrade_store.engine.database import StoreError
 
     settings = load_settings(config, url=url, key=key, tls_ca=tls_ca, data=data, clickhouse=clickhouse)
-    if file.exists():
-        raise UserError(f"{file} exists", "name another file")
     try:
-        # Under its name only once it is whole, and readable only by its owner.
-        with tempfile.NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.") as draft:
+        with whole_file(file, replace=False, is_private=True) as draft:
             if client := running_service(settings):
                 client.download("backup", draft, "the service at --url does not have the role api")
             else:
@@ -93,11 +89,7 @@ def backup(
                 with open_database(settings) as db:
                     backups.backup(db, settings, draft)
             draft.flush()
-            os.fsync(draft.fileno())
             manifest = backups.verify(Path(draft.name))
-            os.link(draft.name, file)
-    except OSError as error:
-        raise UserError(f"cannot write {file}: {error.strerror}") from None
     except StoreError as error:
         raise UserError(f"no backup was made: {error}") from None
     errors.print(safe(f"Wrote {file}, {counted(file.stat().st_size, 'byte')}."), soft_wrap=True)

@@ -30,11 +30,12 @@ def move(
     require_data(source)
     try:
         # The folder stays locked to the end, so no span can arrive in it and be left behind.
-        with open_database(source) as db, tempfile.NamedTemporaryFile(dir=source.data) as file:
-            open_database(target).close()  # a wrong URL shows before the long part
+        # The file has no name, so a kill leaves no copy that an erasure would miss.
+        with open_database(source) as db, tempfile.TemporaryFile(dir=source.data) as file:
+            open_database(target, to_restore=True).close()  # a wrong URL shows before the long part
             backup(db, source, file)
             file.flush()
-            restore(Path(file.name), target)
+            restore(Path(f"/dev/fd/{file.fileno()}"), target)
     except (OSError, StoreError) as error:
         raise UserError(f"nothing was moved: {error}") from None
     errors.print(safe(f"Copied {source.data} to the server. Start `serve` with the same --clickhouse."), soft_wrap=True)

@@ -1,6 +1,7 @@
 """`tracegrade suite`."""
 
 import shlex
+import shutil
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ from tracegrade.cli import options
 from tracegrade.cli.exit_codes import SOME_FAILED, SOME_UNDECIDED
 from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import console, counted, errors, safe
+from tracegrade.common.whole_files import write_whole
 from tracegrade.config.settings import ConfigOption, load_settings
 
 app = typer.Typer(help="Run an agent over task contracts, with injected faults.")
@@ -88,14 +90,18 @@ def rollback(
     earlier = load_rollback(folder)
     if earlier and not (earlier.worked or command):
         raise UserError("the last drill failed, and a note cannot undo that", "mend it, and run it again")
+    if command and not shutil.which(command[0]):
+        raise UserError(f"cannot start the command: there is no program `{command[0]}`")
+    how = f"ran {shlex.join(command)}" if command else f"by their own word: {note}"
+    check = Rollback(bundle=bundle, by=by, at=datetime.now(UTC), how=how, worked=False)
+    check.earlier_failures = earlier.earlier_failures + (not earlier.worked) if earlier else 0
+    if command:  # it has failed until it is known to have worked, or an earlier success could outlast a failure
+        write_whole(folder / ROLLBACK, check.model_dump_json(indent=1))
     try:
-        worked = not command or subprocess.run(command, check=False).returncode == 0
+        check.worked = worked = not command or subprocess.run(command, check=False).returncode == 0
     except OSError as error:
         raise UserError(f"cannot start the command: {error.strerror}") from None
-    how = f"ran {shlex.join(command)}" if command else f"by their own word: {note}"
-    check = Rollback(bundle=bundle, by=by, at=datetime.now(UTC), how=how, worked=worked)
-    check.earlier_failures = earlier.earlier_failures + (not earlier.worked) if earlier else 0
-    (folder / ROLLBACK).write_text(check.model_dump_json(indent=1), encoding="utf-8")
+    write_whole(folder / ROLLBACK, check.model_dump_json(indent=1))
     console.print(f"Recorded that the rollback {'worked' if worked else 'failed'}.")
     raise typer.Exit(0 if worked else SOME_FAILED)
 

@@ -16,6 +16,7 @@ from tracegrade.cli.grade import given_files
 from tracegrade.cli.show import find_run_or_conversation
 from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import console, counted, errors, progress, safe, warn
+from tracegrade.common.whole_files import FileExists, whole_file
 from tracegrade.config.settings import ConfigOption, Settings, load_settings
 
 if TYPE_CHECKING:
@@ -193,14 +194,10 @@ def export(
         named = dict.fromkeys(run["run_id"] for each in found for run in each.get("turns") or [each["verdict"]])
         batches, others = whole_runs(client, named)
     try:
-        with output.open("wb" if force else "xb") if output else nullcontext(sys.stdout.buffer) as stream:
+        with whole_file(output, replace=force) if output else nullcontext(sys.stdout.buffer) as stream:
             stream.writelines(map(json_line, batches))
-    except FileExistsError:
+    except FileExists:
         raise UserError(f"{output} exists", "name another file, or replace it with --force") from None
-    except OSError as error:
-        if not output:
-            raise
-        raise UserError(f"cannot write {output}: {error.strerror}") from None
     if others:
         note = (
             f"Including {counted(len(others), 'other run')} of the same tasks or conversations, which verdicts rest on."

@@ -1,6 +1,5 @@
 """What the service keeps in its data folder."""
 
-import os
 import secrets
 import tempfile
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from tracegrade.common.errors import UserError
+from tracegrade.common.whole_files import FileExists, write_whole
 
 INSTANCE_HEADER = "tracegrade-instance"  # of /healthz
 
@@ -40,11 +40,8 @@ class DataFolder:
     def redaction_key(self) -> str:
         """Made once: tokens of one secret must stay equal across restarts."""
         if not self._key.exists():
-            # Linked into place whole, so neither a crash nor a second process leaves half a key or two.
-            with tempfile.NamedTemporaryFile("w", dir=self.path) as draft, suppress(FileExistsError):
-                print(secrets.token_hex(32), file=draft, flush=True)
-                os.fsync(draft.fileno())
-                os.link(draft.name, self._key)
+            with suppress(FileExists):  # a second process was first
+                self.keep_redaction_key(secrets.token_hex(32))
         try:
             key = self._key.read_text("utf-8-sig").strip()
         except (OSError, UnicodeError) as error:
@@ -53,8 +50,11 @@ class DataFolder:
             raise UserError(f"{self._key} is empty", "restore it, or delete it to have a new key made")
         return key
 
+    def keep_redaction_key(self, key: str) -> None:
+        write_whole(self._key, f"{key}\n", replace=False, is_private=True)
+
     def write_note(self, note: Note) -> None:
-        self._note.write_text(note.model_dump_json())
+        write_whole(self._note, note.model_dump_json())
 
     def read_note(self) -> Note | None:
         try:

@@ -2,6 +2,7 @@
 
 import fcntl
 import glob
+import mmap
 import os
 import secrets
 import stat
@@ -26,13 +27,43 @@ def write_whole(path: Path, content: str | bytes, *, replace: bool = True, is_pr
         file.write(content.encode() if isinstance(content, str) else content)
 
 
+def append_whole(path: Path, content: bytes, *, is_private: bool = False) -> None:
+    """Copies the file, so it is for small ones. Of several who append at once, none loses its part."""
+    target = path.resolve()
+    with (
+        _named(path),
+        _draft_of(target, is_private) as draft,
+        _locked(target.parent) as folder,
+    ):
+        draft.write((target.read_bytes() if target.exists() else b"") + content)
+        _sync(draft)
+        Path(draft.name).replace(target)
+        os.fsync(folder)
+
+
+def append_line(path: Path, line: bytes) -> None:
+    """For a large file with one writer. Half a line that a kill left is cut off first."""
+    with _named(path), path.open("a+b", buffering=0) as file:
+        if end := file.seek(0, os.SEEK_END):
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+                end = text.rfind(b"\n") + 1
+        file.truncate(end)
+        try:
+            while line:
+                line = line[file.write(line) :]
+            os.fsync(file.fileno())
+        except BaseException:
+            file.truncate(end)
+            raise
+
+
 @contextmanager
 def whole_file(path: Path, *, replace: bool = True, is_private: bool = False) -> Iterator[BinaryIO]:
     """A draft that takes the name when the block ends well. Any OSError becomes a UserError that names the file.
 
     A file that is replaced keeps its owner and permissions. A new private one is for its owner alone.
     """
-    try:
+    with _named(path):
         if path.exists() and not replace:
             raise FileExists(path)
         if path.exists() and not path.is_file():  # such as /dev/stdout, which a rename would destroy
@@ -40,15 +71,25 @@ def whole_file(path: Path, *, replace: bool = True, is_private: bool = False) ->
                 yield stream
             return
         target = path.resolve()
-        with _draft_of(target, 0o600 if is_private else 0o666) as draft:
+        with _draft_of(target, is_private) as draft:
             yield draft
-            draft.flush()
-            os.fsync(draft.fileno())
+            _sync(draft)
             with _locked(target.parent) as folder:
                 if target.exists() and not replace:
                     raise FileExists(path)
                 Path(draft.name).replace(target)
                 os.fsync(folder)
+
+
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+@contextmanager
+def _named(path: Path) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -56,9 +97,9 @@ def whole_file(path: Path, *, replace: bool = True, is_private: bool = False) ->
 
 
 @contextmanager
-def _draft_of(target: Path, mode: int) -> Iterator[BinaryIO]:
+def _draft_of(target: Path, is_private: bool) -> Iterator[BinaryIO]:
     """Locked while it is open, so one that is not locked was left by a kill."""
-    stem = f".{target.name[:50]}."
+    stem, mode = f".{target.name[:50]}.", 0o600 if is_private else 0o666
     path = target.with_name(f"{stem}{secrets.token_hex(_RANDOM_BYTES)}{_DRAFT}")
     with ExitStack() as stack:
         with _locked(target.parent):

@@ -3,7 +3,6 @@
 import hmac
 import zipfile
 import zlib
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
@@ -15,7 +14,7 @@ from tracegrade.access.opening import keys_of, open_database
 from tracegrade.common.data_folder import DataFolder
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
-from tracegrade.privacy.keys import adopt_api_keys, adopt_redaction_key, known_redaction_key
+from tracegrade.privacy.keys import known_redaction_key
 from tracegrade_store.engine.database import Database, StoreError
 from tracegrade_store.retention import dump
 
@@ -71,7 +70,7 @@ def verify(path: Path) -> Manifest:
 
 
 def restore(path: Path, settings: Settings) -> Manifest:
-    """Only into an empty store, so it can lose nothing."""
+    """Only into an empty store, or one whose restore was interrupted, so it can lose nothing."""
     manifest, folder = verify(path), DataFolder(settings.data)
     key = known_redaction_key(settings)
     in_force = key or manifest.redaction_key
@@ -82,15 +81,17 @@ def restore(path: Path, settings: Settings) -> Manifest:
         raise UserError("the backup's tokens were made under another redaction key", hint)
     if not settings.clickhouse:
         folder.create()
-    with open_database(settings) as db:
+    with open_database(settings, to_restore=True) as db:
         try:
             tables = dump.copied_tables(db)
             _require_fit(db, manifest, tables)
-            # Keys first, or a restore that is interrupted would leave the data open to all.
-            adopt_api_keys(db, settings, manifest.api_keys)
+            dump.note_restore(db, is_under_way=True)
+            keys_of(db, settings).adopt(manifest.api_keys)
             if manifest.redaction_key and not key:
-                adopt_redaction_key(folder, manifest.redaction_key)
+                folder.create()
+                folder.keep_redaction_key(manifest.redaction_key)
             _load(db, path, manifest, tables)
+            dump.note_restore(db, is_under_way=False)
         except StoreError as error:
             raise UserError(f"the backup was not restored: {error}") from None
     return manifest
@@ -103,21 +104,18 @@ def _require_fit(db: Database, manifest: Manifest, tables: list[str]) -> None:
             f"the backup has other tables (schema version {manifest.schema_version}) than this store ({version})",
             "restore it with the tracegrade that made it, or a later one",
         )
-    if used := [table for table in tables if dump.has_rows(db, table)]:
+    if not dump.is_being_restored(db) and (used := [table for table in tables if dump.has_rows(db, table)]):
         raise UserError(f"the store is not empty: {used[0]} has rows", "restore into a new data folder or database")
 
 
 def _load(db: Database, path: Path, manifest: Manifest, tables: list[str]) -> None:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for name, table in reversed(manifest.members.items()):  # so that no verdict is there before its spans
-                with archive.open(name) as rows:
-                    dump.write_rows(db, table, rows)
-    except BaseException:
-        with suppress(StoreError):  # so that it can be tried again
-            for table in tables:
-                dump.empty(db, table)
-        raise
+    for table in tables:
+        if dump.has_rows(db, table):
+            dump.empty(db, table)
+    with zipfile.ZipFile(path) as archive:
+        for name, table in reversed(manifest.members.items()):  # so that no verdict is there before its spans
+            with archive.open(name) as rows:
+                dump.write_rows(db, table, rows)
 
 
 def _digest(key: str) -> str:

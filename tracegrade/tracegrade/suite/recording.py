@@ -8,6 +8,7 @@ from pathlib import Path
 from tracegrade.acceptance.attempts import Attempt, Trial, trials_of
 from tracegrade.acceptance.results import RESULTS, TASKS, TRACES, Results, load_results
 from tracegrade.common.errors import UserError
+from tracegrade.common.whole_files import append_line, write_whole
 from tracegrade.files.writing import json_line
 from tracegrade.suite.authority import authority_of
 from tracegrade.suite.loading import Suite
@@ -41,8 +42,8 @@ def begin(
     contracts = (task.model_dump_json(include=fields, exclude_defaults=True) + "\n" for task in tasks)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / TASKS).write_text("".join(contracts), encoding="utf-8")
-        (folder / TRACES).write_bytes(b"")
+        write_whole(folder / TASKS, "".join(contracts))
+        write_whole(folder / TRACES, b"")
     except OSError as error:
         raise UserError(f"cannot write to {folder}: {error.strerror}") from None
     return results
@@ -75,8 +76,7 @@ def record(suite: Suite, results: Results, folder: Path, rerun_reason: str | Non
                 attempts, spans = play(task, f"{trial_id}-again-{len(earlier.reruns) + 1}" if earlier else trial_id)
                 for attempt in attempts:
                     attempt.trial_id, attempt.rerun_reason = trial_id, rerun_reason if earlier else None
-                with (folder / TRACES).open("ab") as traces:
-                    traces.write(json_line(spans))
+                append_line(folder / TRACES, json_line(spans))
                 results.attempts += attempts
                 results.save(folder)
                 yield attempts
