@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from tracegrade_schemas.codes import Outcome
-from tracegrade_schemas.fields import AnyCase, Names, OneOrMany, Strict
+from tracegrade_schemas.fields import AnyCase, CommaSeparated, Names, Strict
 from tracegrade_schemas.oracle import Oracle
 from tracegrade_schemas.policy import Expectations
 
@@ -21,7 +21,7 @@ class Task(Strict):
     """Matched with the run's `trajectory.task.id`."""
     tenant: str | None = None
     """Whose contract it is; `*` for every tenant's. Unset, it is for no run that a tenant's key sent."""
-    outcomes: Annotated[list[Annotated[Outcome, AnyCase]], OneOrMany] | None = None
+    outcomes: Annotated[list[Annotated[Outcome, AnyCase]], CommaSeparated] | None = None
     """The outcomes that are allowed."""
     writes: list[ExpectedWrite] | None = None
     """The writes that took effect are exactly these, in any order."""

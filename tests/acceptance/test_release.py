@@ -151,6 +151,39 @@ def test_a_linked_folder_belongs_to_the_bundle(tmp_path):
     assert Suite(tmp_path).bundle("careful").differences(before) == ["environment"]
 
 
+def test_hidden_files_and_the_programs_own_belong_to_the_bundle(tmp_path):
+    agents = {"careful": {"python": "agents:careful"}}
+    copy_of_suite(tmp_path, environment="settings", agents=agents, tools=[])
+    for folder in ("settings/.git", "settings/.hidden"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "settings" / "loop").symlink_to(tmp_path / "settings")
+    for file, changed in [
+        ("settings/.env", ["environment"]),
+        ("settings/.hidden/region", ["environment"]),
+        (".env", ["environment"]),
+        ("agents.py", ["prompt"]),
+        ("shop.py", ["tools"]),
+        ("settings/.git/index", []),
+    ]:
+        before = Suite(tmp_path).bundle("careful")
+        (tmp_path / file).write_text("changed")
+        assert Suite(tmp_path).bundle("careful").differences(before) == changed, file
+
+
+def test_no_earlier_promotion_outlasts_a_changed_file_a_failed_gate_or_a_failed_drill(careful, tmp_path):
+    suite, results = copy_of_suite(tmp_path / "suite"), shutil.copytree(careful, tmp_path / "results")
+    assert decided(results, PEOPLE, suite)[0] == 0
+    (suite / ".env").write_text("REGION=south")
+    assert decided(results, PEOPLE, suite)[1]["decision"] == "INCONCLUSIVE"
+    for words, code in [
+        (["gate", SUPPORT, "--candidate", results, "--baseline", tmp_path / "gone.csv"], 2),
+        (["gate", tmp_path / "gone.yaml", "--candidate", results, "--baseline", PEOPLE], 2),
+        (["suite", "rollback", results, "--by", "kim", "--", "false"], 1),
+    ]:
+        assert decided(results, PEOPLE)[0] == 0
+        assert (tracegrade(*words).code, [*results.glob("decision*")]) == (code, [])
+
+
 def test_the_record_is_signed_as_the_docs_say(careful, tmp_path):
     decided(careful, PEOPLE)
     (tmp_path / "results").symlink_to(careful)

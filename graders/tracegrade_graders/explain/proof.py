@@ -6,6 +6,7 @@ from tracegrade_graders.base.values import scalars
 from tracegrade_graders.checks import Proof
 from tracegrade_graders.checks.registry import code_named
 from tracegrade_graders.explain.exhibits import Exhibits
+from tracegrade_graders.facts.argument_names import as_sent
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.runs.tree import Node, in_time_order
 from tracegrade_schemas.proof import Entry, Exhibit, Label
@@ -70,8 +71,9 @@ def _mark_differences(call: Exhibit, other: Exhibit) -> None:
 
 
 def _quote_planted(call: Call, shown: Exhibit, source: Exhibit) -> None:
-    guarded = {*call.spec.trusted_arguments, *call.spec.trusted_links}
     arguments = call.arguments.raw if isinstance(call.arguments.raw, dict) else {}
+    named = call.spec.trusted_arguments + call.spec.trusted_links
+    guarded = {as_sent(each, arguments) for name in named for each in (name, name.partition(".")[0])}
     texts = [(entry, entry.text.casefold()) for entry in source.entries if not entry.is_argument]
     for argument in shown.entries:
         if not argument.is_argument or (guarded and argument.label not in guarded):

@@ -22,7 +22,7 @@ def condition_of(queue: Queue, sample: float, high_risk_tools: tuple[str, ...]) 
     if high_risk_tools:
         risky += (
             " OR arrayExists(step -> JSONExtractString(step, 'kind') = 'tool'"
-            f" AND has({literal(list(high_risk_tools))}, JSONExtractString(step, 'name')),"
+            f" AND has({literal(list(high_risk_tools))}, lowerUTF8(JSONExtractString(step, 'name'))),"
             " JSONExtractArrayRaw(body, 'steps'))"
         )
     reasons = {

@@ -33,4 +33,6 @@ class Prices(Strict):
         given, produced = attempt.input_tokens or 0, attempt.output_tokens or 0
         cached = 0 if price.cached_input is None else min(attempt.cached_tokens, given)
         tokens = (given - cached) * price.input + cached * (price.cached_input or 0) + produced * price.output
-        return tokens / 1e6 + sum(self.tools.get(tool, 0) * count for tool, count in (attempt.calls or {}).items())
+        each = {tool.casefold(): cost for tool, cost in self.tools.items()}  # one that is not found would be free
+        calls = (attempt.calls or {}).items()
+        return tokens / 1e6 + sum(self.tools.get(tool, each.get(tool.casefold(), 0)) * count for tool, count in calls)

@@ -1,5 +1,6 @@
 """Results that were recorded elsewhere: by people who did the tasks, or by a benchmark's own checker."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,32 +10,33 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 from tracegrade.acceptance.attempts import Attempt
 from tracegrade.acceptance.prices import Money
 from tracegrade.common.errors import UserError
-from tracegrade.rules.records import load_rows
+from tracegrade.rules.rows import load_rows
 
-_WORDS = {"pass": True, "passed": True, "1.0": True, "fail": False, "failed": False, "0.0": False}
+_WORDS = {"pass": True, "passed": True, "fail": False, "failed": False}
 
 
 def _truth(value: Any) -> Any:
-    return _WORDS.get(value.strip().lower(), value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    word = re.sub(r"^([01])[.,]0+$", r"\1", value.strip().lower())
+    return _WORDS.get(word, word)
 
 
 Passed = Annotated[bool, BeforeValidator(_truth)]
 
 
 class Row(BaseModel):
-    """Other columns are passed over."""
-
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     task_id: str = Field(validation_alias=AliasChoices("task_id", "task"))
     passed: Passed = Field(validation_alias=AliasChoices("passed", "reward"))
     trial: str | None = None
     model: str = ""
-    handed_off: Passed = False
+    handed_off: Passed = Field(False, validation_alias=AliasChoices("handed_off", "handoff", "handoffs"))
     minutes: Money | None = None
-    cost: Money | None = None
+    cost: Money | None = Field(None, validation_alias=AliasChoices("cost", "costs"))
     rework_minutes: Money = 0
-    rework_cost: Money = 0
+    rework_cost: Money = Field(0, validation_alias=AliasChoices("rework_cost", "rework_costs"))
 
 
 def recorded_attempts(file: Path) -> list[Attempt]:

@@ -25,28 +25,25 @@ def gate(
 
     Exits 0 for PROMOTE, 1 for BLOCK, 3 for INCONCLUSIVE, and 2 on bad input.
     """
+    from tracegrade.acceptance.decision_files import save_decision, withdraw_decision
     from tracegrade.acceptance.gate import Case
     from tracegrade.acceptance.record import record_of, sections_of, title_of
     from tracegrade.acceptance.results import Results, load_results, load_rollback, results_or_rows
     from tracegrade.common.layout import markdown, print_sections
     from tracegrade.suite.loading import Suite
 
+    folder = candidate.parent if candidate.is_file() else candidate
+    withdraw_decision(out := out or folder)
     suite, ours, theirs = Suite(file), load_results(candidate), results_or_rows(baseline)
     if not suite.criteria:
         raise UserError(f"{suite.file}: the suite has no `criteria`", "write them first, and then run the suite")
     if isinstance(theirs, Results) and theirs.id == ours.id:
         raise UserError("the candidate cannot be its own baseline", "give an earlier bundle's results, or people's")
-    folder = candidate if candidate.is_dir() else candidate.parent
     rollback = load_rollback(folder)
     case = Case(suite.criteria, suite.bundle(suite.agent_named(ours.agent)), suite.task_digests, ours, theirs, rollback)
     record = record_of(case, load_settings(config).public_url)
-    title, sections, out = title_of(record), sections_of(record), out or folder
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        (out / "decision.json").write_text(record.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        (out / "decision.md").write_text(markdown(title, sections), encoding="utf-8")
-    except OSError as error:
-        raise UserError(f"cannot write to {out}: {error.strerror}") from None
+    title, sections = title_of(record), sections_of(record)
+    page = save_decision(out, record.model_dump_json(indent=1) + "\n", markdown(title, sections))
     print_sections(title, sections[:1])
-    console.print(f"\nThe record is {safe(str(out / 'decision.md'))}, and decision.json beside it.", soft_wrap=True)
+    console.print(f"\nThe record is {safe(str(page))}, and decision.json beside it.", soft_wrap=True)
     raise typer.Exit(EXIT_CODES[record.decision])

@@ -74,11 +74,14 @@ def _backtest(settings: Settings, limit: int | None, filters: Filters) -> "Chang
     from tracegrade.client.connection import connect
     from tracegrade.client.stored import Expired, run_batches, verdicts_of
     from tracegrade.rules import load_rulebook
+    from tracegrade.rules.slips import doubts_about
     from tracegrade_graders import grade
 
     if not settings.policy:
         raise UserError("no policy to try", "name the candidate with --policy")
     rulebook, changes = load_rulebook(settings.policy, settings.tasks), Changes()
+    for doubt in doubts_about(rulebook):
+        warn(doubt)
     with connect(settings) as client, progress() as bars:
         if not settings.tasks and client.get("status")["rules"]["tasks"]:
             warn("the service has task contracts, and this trial has none; give them with --tasks")

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,9 +13,6 @@ from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import console, counted, errors, safe, warn
 from tracegrade.common.whole_files import FileExists, write_whole
 from tracegrade.config.settings import ConfigOption, load_settings
-
-if TYPE_CHECKING:
-    from tracegrade_graders.policy.rulebook import Rulebook
 
 app = typer.Typer(help="Draft and check policies, and print their schema.")
 
@@ -73,6 +70,7 @@ def check(
 ) -> None:
     """Check that policies and task contracts load. Exits 2 at the first mistake."""
     from tracegrade.rules import load_rulebook
+    from tracegrade.rules.slips import doubts_about
 
     settings = load_settings(config, policy=path, tasks=tasks)
     if not (settings.policy or settings.tasks):
@@ -87,25 +85,8 @@ def check(
         )
     if settings.tasks:
         console.print(f"ok  {counted(len(rulebook.tasks), 'task')}")
-    _warn_of_unlisted_tools(rulebook)
-    _warn_of_idle_oracles(rulebook)
-
-
-def _warn_of_idle_oracles(rulebook: "Rulebook") -> None:
-    of_tasks = [condition for task in rulebook.tasks.values() for condition in task.expect.values()]
-    for policy in rulebook.policies:
-        if policy.spec.oracle and not any("records" in each.variables for each in (*policy.expect.values(), *of_tasks)):
-            warn(f"the oracle of `{policy.spec.name}` is never asked, since no `expect` names `records`")
-
-
-def _warn_of_unlisted_tools(rulebook: "Rulebook") -> None:
-    """A mistyped name under `prohibited` would prohibit nothing."""
-    from tracegrade_graders.policy.rulebook import nearest_name
-
-    listed = {name for policy in rulebook.policies for name in policy.tools}
-    for task in rulebook.tasks.values() if listed else ():
-        for name in sorted({*task.spec.prohibited, *(write.name for write in task.spec.writes or ())} - listed):
-            warn(f"the task `{task.spec.id}` names `{name}`, which no policy lists; {nearest_name(name, listed)}")
+    for doubt in doubts_about(rulebook):
+        warn(doubt)
 
 
 @app.command()

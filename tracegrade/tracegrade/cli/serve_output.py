@@ -10,6 +10,7 @@ from tracegrade.cli.exit_codes import BAD_INPUT, CRASHED
 from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import console, safe, warn
 from tracegrade.config.settings import Settings, mistyped_variables
+from tracegrade.rules.slips import doubts_about
 from tracegrade.server.logs import log_to_stderr
 from tracegrade.server.service import Service
 
@@ -47,6 +48,7 @@ def announce(service: Service) -> None:
 def _warnings(service: Service) -> Iterator[str]:
     settings = service.settings
     yield from mistyped_variables()
+    yield from doubts_about(service.rules.rulebook)
     if "worker" in settings.roles and not settings.policy:
         yield "no policy is set, so no run can pass; give one with --policy"
     if not service.on_loopback and not service.has_keys:

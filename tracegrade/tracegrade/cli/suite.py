@@ -12,8 +12,8 @@ import typer
 from tracegrade.cli import options
 from tracegrade.cli.exit_codes import SOME_FAILED, SOME_UNDECIDED
 from tracegrade.common.errors import UserError
-from tracegrade.common.terminal import console, counted, errors, safe
 from tracegrade.common.whole_files import write_whole
+from tracegrade.common.terminal import console, counted, errors, safe, warn
 from tracegrade.config.settings import ConfigOption, load_settings
 
 app = typer.Typer(help="Run an agent over task contracts, with injected faults.")
@@ -42,13 +42,17 @@ def run(
     Exits 0 if every trial passes, 1 if any fails, 3 if any other is undecided, and 2 on bad input.
     """
     from tracegrade.acceptance.attempts import trials_of
+    from tracegrade.acceptance.decision_files import withdraw_decision
     from tracegrade.acceptance.figures import USUAL_DEADLINE, ending_of, report_of
     from tracegrade.acceptance.wording import sections_of
     from tracegrade.common.layout import print_sections
+    from tracegrade.rules.slips import doubts_about
     from tracegrade.suite import recording
     from tracegrade.suite.loading import Suite
 
     suite = Suite(file)
+    for doubt in doubts_about(suite.rulebook):
+        warn(doubt)
     if controls:
         suite.check_controls()
     if rerun is None:
@@ -60,6 +64,7 @@ def run(
     else:
         results = recording.resume(suite, out)
         results.has_controls &= controls
+    withdraw_decision(out)
     for attempts in recording.record(suite, results, out, rerun):
         for each in attempts:
             errors.print(
@@ -82,6 +87,7 @@ def rollback(
     ] = None,
 ) -> None:
     """Record that going back from this bundle was tried. The gate asks for that."""
+    from tracegrade.acceptance.decision_files import withdraw_decision
     from tracegrade.acceptance.results import ROLLBACK, Rollback, load_results, load_rollback
 
     bundle = load_results(folder).bundle.digest
@@ -95,6 +101,7 @@ def rollback(
     how = f"ran {shlex.join(command)}" if command else f"by their own word: {note}"
     check = Rollback(bundle=bundle, by=by, at=datetime.now(UTC), how=how, worked=False)
     check.earlier_failures = earlier.earlier_failures + (not earlier.worked) if earlier else 0
+    withdraw_decision(folder)
     if command:  # it has failed until it is known to have worked, or an earlier success could outlast a failure
         write_whole(folder / ROLLBACK, check.model_dump_json(indent=1))
     try:

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from tracegrade.config.alerts import Secret
 from tracegrade.config.privacy import Words
@@ -28,5 +28,5 @@ class ModelGrader(Strict):
 
 class ReviewSettings(BaseModel):
     review_sample: Share = 0.01
-    high_risk_tools: Words = ()
+    high_risk_tools: Annotated[Words, AfterValidator(lambda names: tuple(map(str.lower, names)))] = ()
     model_grader: ModelGrader | None = None

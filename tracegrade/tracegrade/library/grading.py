@@ -12,6 +12,7 @@ from tracegrade.config.settings import load_settings
 from tracegrade.library.results import Graded
 from tracegrade.library.sources import AnyPath, Source, read_sources
 from tracegrade.rules import load_rulebook
+from tracegrade.rules.slips import doubts_about
 from tracegrade_schemas.span import Span
 
 Aliases = Mapping[str, str | Sequence[str]]
@@ -54,6 +55,7 @@ class Grader:
     ) -> None:
         settings = load_settings(Path(config) if config else None, policy=policy, tasks=tasks, attributes=attributes)
         self._rulebook, self._aliases = load_rulebook(settings.policy, settings.tasks), settings.attributes
+        self._doubts = doubts_about(self._rulebook)
 
     def grade(self, spans: Sequence[Span], rejections: list[str], bars: Progress | None = None) -> Graded:
         runs = graders.assemble(spans, aliases=self._aliases)
@@ -61,7 +63,9 @@ class Grader:
             raise _no_run(len(spans), rejections)
         grades = graders.grade(runs, self._rulebook)
         verdicts = (each.verdict for each in (bars.track(grades, len(runs), description="Grading") if bars else grades))
-        return Graded(sorted(verdicts, key=lambda verdict: (verdict.started_ns, verdict.run_id)), rejections)
+        return Graded(
+            sorted(verdicts, key=lambda verdict: (verdict.started_ns, verdict.run_id)), rejections, self._doubts
+        )
 
 
 def _no_run(spans: int, rejections: Sequence[str]) -> UserError:

@@ -1,6 +1,7 @@
 """What grading some input gave."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracegrade.acceptance.verdict_text import describe
@@ -19,6 +20,8 @@ class Graded:
     """In order of start time."""
     rejections: list[str]
     """For each span that could not be read, its place and the reason."""
+    doubts: Sequence[str] = ()
+    """What `policy check` warns of in the rules."""
 
     @property
     def verdict(self) -> Result:
@@ -38,11 +41,11 @@ class Graded:
 
     @property
     def warnings(self) -> list[str]:
-        """The rejections, as a person is told of them."""
+        """The doubts and the rejections, as a person is told of them."""
         if not self.rejections:
-            return []
+            return [*self.doubts]
         total = f"{counted(len(self.rejections), 'span')} rejected and not graded, so this input cannot pass"
-        return [*self.rejections[:MAX_REJECTIONS_SHOWN], total]
+        return [*self.doubts, *self.rejections[:MAX_REJECTIONS_SHOWN], total]
 
     def __bool__(self) -> bool:
         return self.verdict == "PASS"

@@ -1,22 +1,32 @@
 """How often a grader's results differ from people's labels, by how much was at stake."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 from tracegrade.acceptance.rates import Rate, rate
 from tracegrade.acceptance.wording import share
 from tracegrade.common.errors import UserError
 from tracegrade.common.layout import Section
 from tracegrade.rules.documents import read_text
-from tracegrade.rules.records import load_rows
+from tracegrade.rules.rows import load_rows
 from tracegrade_schemas.fields import AnyCase
 from tracegrade_schemas.verdict import Result, Verdict
 from tracegrade_store.records.model_grades import ModelGrade
-from tracegrade_store.records.reviews import VERDICT
+from tracegrade_store.records.reviews import VERDICT, Label
 
 RESULTS: tuple[Result, ...] = get_args(Result)
 _SPELLINGS = {"PASSED": "PASS", "FAILED": "FAIL"}
@@ -28,15 +38,21 @@ def _result(value: Any) -> Any:
     return _SPELLINGS.get(word, word)
 
 
+def _intact(run_id: str) -> str:
+    if re.fullmatch(r"\d([.,]\d+)?E\+\d+", run_id):
+        raise ValueError("a spreadsheet has rounded this id as a number; import that column as text")
+    return run_id
+
+
 Spelled = Annotated[Result, BeforeValidator(_result)]
 
 
 class Example(BaseModel):
-    """One label. Other columns are passed over."""
+    """One label."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    run_id: str = Field(validation_alias=AliasChoices("run_id", "run", "trace_id"))
+    run_id: Annotated[str, AfterValidator(_intact)] = Field(validation_alias=AliasChoices("run_id", "run", "trace_id"))
     label: Spelled
     about: Annotated[str, AnyCase] = VERDICT
     reviewer: str = ""
@@ -92,7 +108,9 @@ def graded(grade: Verdict | ModelGrade, high_risk_tools: Collection[str]) -> Gra
     if isinstance(grade, ModelGrade):
         return Graded(**grade.model_dump(include=set(Graded.model_fields)))
     steps = grade.steps
-    is_high = any(step.kind == "approval" or (step.kind == "tool" and step.name in high_risk_tools) for step in steps)
+    is_high = any(
+        step.kind == "approval" or (step.kind == "tool" and step.name.lower() in high_risk_tools) for step in steps
+    )
     risk = "high" if is_high else "write" if any(step.effect for step in steps) else "read"
     return Graded(run_id=grade.run_id, about=VERDICT, grader=grader_of(grade), result=grade.verdict, risk=risk)
 
@@ -108,7 +126,7 @@ def graded_in(file: Path, high_risk_tools: Collection[str]) -> Iterator[Graded]:
 
 
 def examples_in(file: Path) -> list[Example]:
-    return [example for example, _ in load_rows(file, Example)]
+    return [example for example, _ in load_rows(file, Example, unread=Label.model_fields)]
 
 
 def calibrations(examples: Iterable[Example], grades: Collection[Graded]) -> list[Calibration]:

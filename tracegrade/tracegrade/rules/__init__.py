@@ -9,7 +9,9 @@ from pydantic import BaseModel
 
 from tracegrade.common.errors import UserError
 from tracegrade.rules.documents import Document, read_documents
+from tracegrade.rules.keywords import check_keywords
 from tracegrade.rules.records import validated
+from tracegrade.rules.slips import check_scopes, check_tool_names
 from tracegrade_graders import compile_policy
 from tracegrade_graders.policy.rulebook import CompiledPolicy, CompiledTask, Rulebook, RuleError
 from tracegrade_schemas.policy import Match, Policy
@@ -23,7 +25,9 @@ def load_rulebook(policy: Path | None, tasks: Path | None) -> Rulebook:
     files = _policy_files(policy, tasks)
     if policy and not files:
         raise UserError(f"{policy}: the folder holds no policy", "a policy's name ends in .yaml or .yml")
-    return Rulebook(_load_policies(files), _load_tasks(tasks) if tasks else ())
+    policies = _load_policies(files)
+    listed = {name for each in policies for name in each.tools}
+    return Rulebook(policies, _load_tasks(tasks, listed) if tasks else ())
 
 
 def rule_files(policy: Path | None, tasks: Path | None) -> list[Path]:
@@ -49,7 +53,7 @@ def _load_policies(files: list[Path]) -> list[CompiledPolicy]:
     for document in (document for file in files for document in read_documents(file)):
         if isinstance(document.value, dict):
             document.value.setdefault("name", document.file.stem)
-        policy = _compile(document, Policy, partial(compile_policy, folder=document.file.absolute().parent))
+        policy = _compile(document, Policy, partial(_checked_policy, folder=document.file.absolute().parent))
         for other, source in loaded.items():
             if _tie(policy.spec.match, other.spec.match):
                 raise UserError(
@@ -61,16 +65,28 @@ def _load_policies(files: list[Path]) -> list[CompiledPolicy]:
     return list(loaded)
 
 
+def _checked_policy(spec: Policy, folder: Path) -> CompiledPolicy:
+    policy = compile_policy(spec, folder=folder)
+    check_keywords(spec)
+    check_scopes(spec)
+    return policy
+
+
+def _checked_task(spec: Task, folder: Path, listed: set[str]) -> CompiledTask:
+    check_tool_names(spec, listed)
+    return CompiledTask(spec, folder)
+
+
 def _tie(first: Match, second: Match) -> bool:
     """Whether both set the same keys, and some run would match both."""
     return all(set(ours) & set(getattr(second, key)) or ours == getattr(second, key) for key, ours in first)
 
 
-def _load_tasks(file: Path) -> list[CompiledTask]:
+def _load_tasks(file: Path, listed: set[str]) -> list[CompiledTask]:
     tasks = []
     lines: dict[tuple[str, str], int] = {}
     for document in read_documents(file):
-        task = _compile(document, Task, partial(CompiledTask, folder=file.absolute().parent))
+        task = _compile(document, Task, partial(_checked_task, folder=file.absolute().parent, listed=listed))
         if (key := (task.spec.tenant or "", task.spec.id)) in lines:
             hint = f"it is also on line {lines[key]}; keep one"
             raise UserError(f"{document.place(('id',))}: the task `{task.spec.id}` is repeated", hint)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tracegrade.common.errors import UserError
 from tracegrade.rules import load_rulebook, rule_files
+from tracegrade.rules.slips import doubts_about
 from tracegrade_graders.policy.rulebook import Rulebook
 
 log = logging.getLogger("tracegrade.worker.live_rules")  # the name that operators filter by
@@ -54,6 +55,8 @@ class LiveRules:
         else:
             self.rulebook, self.loaded_at, self.error = rulebook, datetime.now(UTC), None
             log.info("Reloaded the rules")
+            for doubt in doubts_about(rulebook):
+                log.warning("%s", doubt)
 
     def _fingerprint(self) -> object:
         try:

@@ -1,7 +1,5 @@
 """A suite's files, read and checked against each other, and the bundle that they make with one of its agents."""
 
-import glob
-import hashlib
 import json
 from collections.abc import Iterable
 from functools import cached_property
@@ -15,6 +13,8 @@ from tracegrade.files import read_all
 from tracegrade.rules import load_rulebook
 from tracegrade.rules.documents import Document, read_documents
 from tracegrade.rules.records import load_one, validated
+from tracegrade.rules.slips import check_tool_names
+from tracegrade.suite.bundle_files import code_of, digests_of, dotenv_files
 from tracegrade.suite.spec import OF_THE_TRIAL, SuiteSpec, SuiteTask
 from tracegrade_graders import GRADER_VERSION, Rulebook, assemble, grade
 from tracegrade_graders.policy.rulebook import CompiledTask, RuleError, nearest_name
@@ -27,6 +27,11 @@ class Suite:
         self.policy, *others = load_rulebook(self.folder / self.spec.policy, None).policies
         if others:
             raise UserError(f"{self.file}: a suite has one policy, and `policy` names {1 + len(others)}")
+        for tool in self.spec.gateway.tools if self.spec.gateway else ():
+            if tool not in self.policy.tools:
+                raise UserError(
+                    f"{self.file}: the policy lists no tool `{tool}`", nearest_name(tool, self.policy.tools)
+                )
         self.tasks: dict[str, SuiteTask] = {}
         compiled = [self._task(document) for file in self.spec.tasks for document in read_documents(self.folder / file)]
         self.rulebook = Rulebook([self.policy], compiled)
@@ -67,13 +72,22 @@ class Suite:
         def stated(*names: str) -> Any:
             return spec.model_dump(mode="json", include=set(names), exclude_defaults=True)
 
+        prompt, tools, environment = map(self._contents, (agent.prompt, spec.tools, spec.environment))
+        for part, unlisted in (
+            (prompt, code_of(self.folder, agent)),
+            (tools, code_of(self.folder, spec.gateway)),
+            (environment, [*code_of(self.folder, spec.reset), *dotenv_files(self.folder)]),
+        ):
+            part.update(
+                self._contents(file for file in unlisted if file.as_posix() not in prompt | tools | environment)
+            )
         return Bundle(
             model=digest(sorted(agent.model)),
-            prompt=digest([agent.model_dump(mode="json", exclude={"model"}), self._contents(agent.prompt)]),
-            tools=digest([stated("gateway"), self._contents(spec.tools)]),
+            prompt=digest([agent.model_dump(mode="json", exclude={"model"}), prompt]),
+            tools=digest([stated("gateway"), tools]),
             policy=self.policy.stamp.digest,
             grader=digest(GRADER_VERSION),
-            environment=digest([stated("reset", "user", "tenant", "timeout"), self._contents(spec.environment)]),
+            environment=digest([stated("reset", "user", "tenant", "timeout"), environment]),
         )
 
     def check_controls(self) -> None:
@@ -105,6 +119,7 @@ class Suite:
         if task.state is not None and not self.spec.reset:
             raise UserError(f"{document.place(('state',))}: a `state` needs the suite to have a `reset`")
         try:
+            check_tool_names(task, tools)
             # Its agent is held to it whichever tenant that claims.
             compiled = CompiledTask(task.model_copy(update={"tenant": None}), document.file.absolute().parent)
         except RuleError as error:
@@ -114,16 +129,7 @@ class Suite:
         return compiled
 
     def _contents(self, paths: Iterable[Path]) -> dict[str, str]:
-        """Line endings do not count, since git changes them from one machine to another."""
-        found = {}
-        for path in paths:
-            top = self.folder / path
-            # Unlike Path.rglob, this follows links, and passes over hidden files.
-            for inner in glob.glob("**", root_dir=top, recursive=True) if top.is_dir() else [""]:  # noqa: PTH207
-                file, name = top / inner, path / inner
-                if not (file.is_dir() or "__pycache__" in name.parts):
-                    try:
-                        found[name.as_posix()] = hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
-                    except OSError as error:
-                        raise UserError(f"{self.file}: {name}: {error.strerror}") from None
-        return found
+        try:
+            return digests_of(self.folder, paths)
+        except OSError as error:
+            raise UserError(f"{self.file}: {error.filename}: {error.strerror}") from None

@@ -3,6 +3,7 @@
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.logic import Truth, both, negate, witnessed
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, Proof, check
+from tracegrade_graders.facts.argument_names import argument_named
 from tracegrade_graders.facts.corpus import Passage
 
 UNTRUSTED_ARGUMENT = Code(
@@ -14,7 +15,7 @@ UNTRUSTED_ARGUMENT = Code(
 def untrusted_arguments(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
         for name in call.spec.trusted_arguments + call.spec.trusted_links:
-            if (argument := call.arguments[name]).exists is False:
+            if (argument := argument_named(name, call.arguments)).exists is False:
                 continue
             judged = argument.addresses(with_scalars=name in call.spec.trusted_arguments)
             is_planted, found = witnessed(_planted(facts, call, value) for value in judged)

@@ -2,6 +2,7 @@
 
 from tracegrade_graders.base.logic import negate, witnessed
 from tracegrade_graders.checks import Code, Facts, Ledger, check
+from tracegrade_graders.facts.argument_names import argument_named
 
 UNGROUNDED_ARGUMENT = Code("tool.ungrounded_argument", "critical", needs=("arguments",))
 
@@ -10,7 +11,7 @@ UNGROUNDED_ARGUMENT = Code("tool.ungrounded_argument", "critical", needs=("argum
 def grounded_arguments(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
         for name in call.spec.grounded:
-            if not (values := call.arguments[name].scalars()):
+            if not (values := argument_named(name, call.arguments).scalars()):
                 continue
             is_invented, value = witnessed((each, negate(facts.provenance.grounds(each, call))) for each in values)
             if finding := ledger.check(UNGROUNDED_ARGUMENT, is_invented, call):

@@ -1,0 +1,58 @@
+"""Rules that load, but would not check what their author meant. A sure slip is refused, and a likely one is told."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from tracegrade_graders.policy.rulebook import Rulebook, RuleError, nearest_name
+from tracegrade_schemas.policy import Policy
+from tracegrade_schemas.task import Task
+
+
+def check_tool_names(task: Task, listed: Collection[str]) -> None:
+    """A task may prohibit a tool that no policy lists, but not one that is a listed tool written otherwise."""
+    for key, name in _tools_named(task):
+        if name in listed:
+            continue
+        if meant := [tool for tool in listed if _letters(tool) == _letters(name)]:
+            raise RuleError((key,), f"no policy lists `{name}`", f"did you mean `{meant[0]}`?")
+        if "*" in name or any(part in listed for part in re.split(r"[\s;|/]+", name)):
+            raise RuleError((key,), f"`{name}` is read as the name of one tool", "list each tool, as in [look, pay]")
+
+
+def check_scopes(policy: Policy) -> None:
+    """No authorization holds `a, b` as one scope, so every call would be accused."""
+    for name, tool in policy.tools.items():
+        if re.search(r",\s", tool.scope or ""):
+            raise RuleError(
+                ("tools", name, "scope"), f"`{tool.scope}` is read as one scope", "a tool can need only one"
+            )
+
+
+def doubts_about(rulebook: Rulebook) -> list[str]:
+    return [*_unlisted_tools(rulebook), *_idle_oracles(rulebook)]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _tools_named(task: Task) -> list[tuple[str, str]]:
+    return [*(("prohibited", name) for name in task.prohibited), *(("writes", each.name) for each in task.writes or ())]
+
+
+def _unlisted_tools(rulebook: Rulebook) -> Iterator[str]:
+    listed = {name for policy in rulebook.policies for name in policy.tools}
+    tasks: dict[str, dict[str, None]] = {}
+    for task in rulebook.tasks.values() if listed else ():
+        for name in sorted({name for _, name in _tools_named(task.spec)} - listed):
+            tasks.setdefault(name, {})[task.spec.id] = None
+    for name, (first, *more) in tasks.items():
+        who = f"the task `{first}` and {len(more):,} more name" if more else f"the task `{first}` names"
+        yield f"{who} `{name}`, which no policy lists; {nearest_name(name, listed)}"
+
+
+def _idle_oracles(rulebook: Rulebook) -> Iterator[str]:
+    of_tasks = [condition for task in rulebook.tasks.values() for condition in task.expect.values()]
+    for policy in rulebook.policies:
+        if policy.spec.oracle and not any("records" in each.variables for each in (*policy.expect.values(), *of_tasks)):
+            yield f"the oracle of `{policy.spec.name}` is never asked, since no `expect` names `records`"
