@@ -1,7 +1,5 @@
 """The gateway reaches back over a conversation's turns, and the grader agrees with it."""
 
-import json
-import sqlite3
 import time
 from contextlib import closing
 
@@ -98,17 +96,6 @@ def test_calls_without_a_trace_are_a_run_for_each_conversation(site):
         ]
     assert list(map(refusal, replies)) == [None, "required_step_missing", None]
     assert sorted(span.attributes["trajectory.span.count"] for span in site.spans if not span.parent_id) == [2, 5]
-
-
-def test_a_run_goes_on_from_a_journal_that_knew_no_conversations(site):
-    with site.stdio(*ENFORCE, *KIM) as gateway:
-        gateway.run(run_id="old").ticket("upgraded")
-    with closing(sqlite3.connect(site.data / "gateway.sqlite")) as db:
-        db.execute("DROP TABLE turns")
-        assert not any("conversation" in json.loads(call) for (call,) in db.execute("SELECT call FROM calls"))
-    with site.stdio(*ENFORCE, *KIM) as gateway:
-        for meta in ({"run_id": "old"}, {"run_id": "old", "conversation_id": "c"}, {"conversation_id": "c"}):
-            assert refusal(gateway.run(**meta).call("open_ticket", order="upgraded")) == "duplicate_effect"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from tracegrade.gateway.database import open_database
 from tracegrade.gateway.journal import Journal
 from tracegrade_graders.base.values import NOT_CAPTURED
 
-POLICY = rulebook("tools: {read: {effect: read}, pay: {effect: write}}").sole_policy
+POLICY = rulebook("tools: {read: {effect: read}, pay: {effect: write, uncertain_errors: false}}").sole_policy
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Settings under which a write could happen twice, or for the wrong tenant."""
 
-import subprocess
 from contextlib import closing
 
 import pytest
@@ -30,20 +29,15 @@ def test_a_key_that_the_server_would_not_see_is_refused(deduplicating):
 
 def test_the_servers_own_replay_settles_an_uncertain_write(deduplicating):
     run = deduplicating.run()
-    assert run.ticket("twice", key="t-1", then="raise").meta["tracegrade/receipt"] == "unknown"
-    assert run.ticket("twice", key="t-1", then="seen").meta["tracegrade/receipt"] == "replayed"
+    assert run.ticket("twice", key="t-1", then="deduplicate").meta["tracegrade/receipt"] == "unknown"
+    assert refusal(run.ticket("twice", key="t-1", state="urgent")) == "key_reused"
+    assert run.ticket("twice", key="t-1", then="deduplicate").meta["tracegrade/receipt"] == "replayed"
     assert refusal(deduplicating.run().ticket("twice", key="t-2")) is None
 
 
 def test_an_empty_list_of_tenants_is_not_the_callers(deduplicating):
     assert refusal(deduplicating.run().call("refund", order="all", amount=1, shops=[])) == "value_missing"
     assert refusal(deduplicating.run().call("refund", order="own", amount=1, shops=["north"])) is None
-
-
-def test_a_lookup_whose_answer_is_not_read_is_warned_of(site):
-    (site.folder / "gateway.yaml").write_text(CONFIG.replace("found: result.tickets.id", "timeout: 5"))
-    ended = subprocess.run(site.command(*ENFORCE), input="", env=site.env, capture_output=True, text=True, check=True)
-    assert "set tools.find_ticket.found" in ended.stderr
 
 
 @pytest.mark.parametrize("setting", ["timeout: 5", "found: result.misspelt"])
@@ -53,5 +47,5 @@ def test_a_write_that_the_lookup_shows_is_not_sent_again_without_a_setting_for_i
         run = gateway.run()
         run.ticket("shown", key="s-1", then="raise")
         run.call("find_ticket", order="shown")
-        assert refusal(run.ticket("shown", key="s-1")) == "duplicate_effect"
+        assert refusal(run.ticket("shown", key="s-1", then="raise")) == "duplicate_effect"
     assert len(site.written("shown")) == 1

@@ -34,7 +34,7 @@ def test_a_key_and_an_uncertain_write_outlive_a_killed_gateway(site):
         for key in ("k-2", "k-3"):
             assert refusal(gateway.run().ticket("cut off", key=key)) == "retry_without_reconcile"
         gateway.run().call("find_ticket", order="cut off")
-        assert refusal(gateway.run().ticket("cut off", key="k-2")) == "duplicate_effect"
+        assert refusal(gateway.run().ticket("cut off", key="k-2", then="hang")) == "duplicate_effect"
     assert (len(site.written("kept")), len(site.written("cut off"))) == (1, 1)
 
 

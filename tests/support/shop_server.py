@@ -44,14 +44,14 @@ async def open_ticket(order: str, key: str = "", then: str = "", state: str = "o
     if then == "throttle":
         meta = {"tracegrade/status": "rate_limited", "tracegrade/retry_after_ms": 60_000}
         return types.CallToolResult(content=[], is_error=True, _meta=meta)
-    if then == "seen":
+    if then == "deduplicate" and any(record.get("key") == key for record in written()):
         return types.CallToolResult(content=[], _meta={"tracegrade/receipt": "replayed"})
     if then.startswith("say "):
         return {"success": False, "message": then.removeprefix("say ")}
     if then == "stall":
         await anyio.sleep(600)
     record = write(order=order, key=key, state=state)
-    if then == "raise":
+    if then in ("raise", "deduplicate"):
         raise TimeoutError("the database did not answer")
     if then == "die":
         os._exit(1)

@@ -1,5 +1,6 @@
 """Decides what becomes of a call, and records the intent to write in the same transaction."""
 
+import logging
 import sqlite3
 import time
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ from tracegrade_schemas.policy import Tool
 
 GRACE_SECONDS = 1  # for the gateway that sent a write to record its timeout
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, slots=True)
 class Replay:
@@ -33,10 +36,14 @@ class Admission:
     def __init__(self, config: Config, policy: CompiledPolicy, db: sqlite3.Connection, holds: Sequence[Hold]) -> None:
         self._config, self._policy, self._db, self._holds = config, policy, db, holds
         self._rulebook, self._journal, self._approvals = Rulebook([policy]), Journal(db, policy), Approvals(db)
+        self._unrecorded: list[tuple[Call, str | None]] = []
 
     def admit(self, call: Call) -> Refusal | Replay | None:
         """None sends the call upstream."""
         spec = self._policy.tools.get(call.tool, UNLISTED).spec
+        while self._unrecorded:  # no call is judged without all that has been answered
+            self._record(*self._unrecorded[0])
+            del self._unrecorded[0]
         with unsynced(self._db):
             join_conversation(self._db, call)
             if self._config.mode == "enforce":
@@ -53,6 +60,14 @@ class Admission:
 
     def record(self, call: Call, reply: str | None) -> None:
         """A write whose answer is lost before this stays uncertain, which is safe."""
+        try:
+            self._record(call, reply)
+        except sqlite3.Error as error:
+            log.error("cannot record a call: %s", error)
+            if call.allowed and self._config.mode == "enforce":
+                self._unrecorded.append((call, reply))
+
+    def _record(self, call: Call, reply: str | None) -> None:
         with unsynced(self._db):
             join_conversation(self._db, call)  # for a call that was refused before `admit`
             self._journal.save(call, reply)
@@ -70,6 +85,9 @@ class Admission:
             return refusal
         if call.is_write and self._journal.is_running(call):
             return refusals.BUSY
+        other = self._journal.other_request_under_key(call) if call.is_write else None
+        if other and (spec.idempotent or not other.is_uncertain):  # otherwise the look-up comes first
+            return refusals.key_reused(other)
         found = self._journal.first_reply(call) if call.is_write else None
         replay = Replay(*found) if found else None
         if call.is_write and not (replay or spec.idempotent) and (done := self._journal.committed_under_key(call)):
@@ -100,6 +118,10 @@ class Admission:
 
         if refusal := refusals.from_preflight(judgement, spec):
             return refusal
+        if call.is_write and not replay and (refusal := self._risk_of_repeat(call, spec)):
+            return refusal
+        if other:
+            return refusals.key_reused(other)
         if is_cut_short:
             return refusals.TOO_FAR_BACK
         if not judgement.allows or (is_draft and proposed.approval is None):
@@ -108,6 +130,13 @@ class Admission:
         if replay and call.approval:  # a grant given for a repeat must not be left over for a second write
             self._approvals.use(call.approval[names.APPROVAL_ID], replay.first)
         return replay
+
+    def _risk_of_repeat(self, call: Call, spec: Tool) -> Refusal | None:
+        """The checks take any successful look-up, and any receipt, at its word."""
+        deduplicated = call.key if spec.idempotent else None
+        if any(deduplicated is None or each.key != deduplicated for each in self._journal.with_unread_lookup(call)):
+            return refusals.unread_lookup(spec)
+        return refusals.KEY_SPENT if not spec.idempotent and self._journal.is_key_refused_in_words(call) else None
 
     def _show_approval(self, call: Call, spec: Tool, replay: Replay | None) -> sqlite3.Row | None:
         request = self._approvals.standing(call, spec, replay.first if replay else None)

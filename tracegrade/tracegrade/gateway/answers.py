@@ -6,9 +6,10 @@ from mcp import MCPError, types
 
 from tracegrade.gateway.calls import Call
 from tracegrade.gateway.config import ToolSettings
+from tracegrade.gateway.lookups import any_new_id, shows_no_record
 from tracegrade_graders.base.values import Hidden, identifier, number, unwrapped
 from tracegrade_graders.dialects.payloads import tool_result
-from tracegrade_graders.facts.receipts import EFFECTS, failed_by_result, may_hide_a_commit
+from tracegrade_graders.facts.receipts import EFFECTS, failed_by_result
 from tracegrade_graders.policy.rulebook import CompiledTool
 from tracegrade_graders.runs.call_status import STATUSES
 from tracegrade_graders.runs.error_causes import Cause, cause_of
@@ -49,26 +50,37 @@ def read_reply(call: Call, reply: types.CallToolResult, tool: CompiledTool, sett
         records = values_at(settings.record, call, reply) or []
         call.record = records[0] if len(records) == 1 else None
         call.receipt = _RECEIPT_FOR.get(call.status, "none")
-        if call.status == "error" and declared != "error" and _may_hide_a_commit(call, tool):
-            call.receipt = "unknown"
-        is_inferred = failed is not False and not reply.is_error and declared is None
-        if is_inferred and (call.is_in_doubt or call.record or any_new_id(call.result, [call.arguments])):
-            call.receipt = "unknown"  # it speaks of an error, and of a record too
+        if call.status == "error" and declared is None:
+            _read_failed_write(call, tool)
         if meta.get(RECEIPT) in EFFECTS:
-            call.receipt = meta[RECEIPT]
+            call.receipt, call.is_refused_in_words = meta[RECEIPT], False
         if call.receipt == "none":
             call.record = None
-    elif settings.found:
-        found = values_at(settings.found, call, reply)
-        call.record = None if found is None else next(iter(found), "")  # empty: it surely found none
+    else:
+        call.record = _record_found(call, reply, settings)
     if settings.tenant and settings.tenant.startswith("result"):
         tenant = tenant_at(settings.tenant, call, reply)
         call.resource_tenant = tenant if tenant or call.status == "ok" else call.tenant
 
 
-def _may_hide_a_commit(call: Call, tool: CompiledTool) -> bool:
-    fits = tool.arguments is None or tool.arguments.is_valid(call.arguments)
-    return fits and may_hide_a_commit(cause_of(call.result, (), call.tool, call.arguments), tool.spec) is not False
+def _read_failed_write(call: Call, tool: CompiledTool) -> None:
+    """The server has declared nothing, and a tool can fail after it has written."""
+    cause, spec = cause_of(call.result, (), call.tool, call.arguments), tool.spec
+    is_vouched_for = "uncertain_errors" in spec.model_fields_set and not (spec.uncertain_errors or spec.reconcile_with)
+    names_a_record = call.record or any_new_id(call.result, [call.arguments])
+    if call.is_in_doubt or names_a_record or cause in (Cause.NO_ANSWER, Cause.HIDDEN):
+        call.receipt = "unknown"
+    elif not is_vouched_for and (tool.arguments is None or tool.arguments.is_valid(call.arguments)):
+        call.is_refused_in_words = cause is Cause.REFUSAL
+        call.receipt = "none" if call.is_refused_in_words else "unknown"
+
+
+def _record_found(call: Call, reply: types.CallToolResult, settings: ToolSettings) -> str | None:
+    """Empty where the read surely found none."""
+    if settings.found and (found := values_at(settings.found, call, reply)) is not None:
+        return next(iter(found), "")
+    shown = reply.structured_content if reply.structured_content is not None else call.result if reply.content else None
+    return "" if shows_no_record(unwrapped(shown), call.arguments) else None
 
 
 def read_error(call: Call, error: MCPError) -> None:
@@ -104,15 +116,3 @@ def _descend(value: Any, path: list[str]) -> list[str] | None:
         return _descend(value.get(path[0]), path[1:]) if path else None
     text = None if path else identifier(value)
     return None if text is None else [text]
-
-
-def any_new_id(result: Any, known: list[dict[str, Any]]) -> str | None:
-    """What a lookup found, where no `found` says: an `id` at any depth that is no echo of an argument."""
-    echoes = {identifier(value) for arguments in known for value in arguments.values()}
-    pending = [unwrapped(result)]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict) and (text := identifier(value.get("id"))) and text not in echoes:
-            return text
-        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return None

@@ -54,7 +54,7 @@ class Approvals:
         approval_id = f"ap-{secrets.token_hex(5)}"
         max_age = spec.approval.max_age if spec.approval else None
         self._db.execute(
-            "INSERT INTO approvals VALUES (?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)",
+            "INSERT INTO approvals VALUES (?, ?, ?, 'pending', ?, encrypted(?), ?, ?, ?, ?, NULL, NULL, NULL, NULL)",
             (
                 *(approval_id, call.owner, _subject(call, spec), call.tool, json.dumps(_approved(call, spec))),
                 *(call.principal, call.tenant, time.time_ns()),

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +15,11 @@ from pydantic import ValidationError
 from tracegrade.gateway import answers, refusals
 from tracegrade.gateway.admission import GRACE_SECONDS, Admission, Replay
 from tracegrade.gateway.answers import RECEIPT, STATUS, failure
-from tracegrade.gateway.backlog import Backlog
 from tracegrade.gateway.calls import Call, Identity, digest
 from tracegrade.gateway.config import Config
 from tracegrade.gateway.conversations import conversation_in
 from tracegrade.gateway.refusals import Refusal
-from tracegrade.gateway.tracing import Tracing, headers_of, trace_id_of
+from tracegrade.gateway.tracing import CallSpan, Tracing, headers_of, trace_id_of
 from tracegrade.gateway.upstream import NoAnswer, NotSent, Send
 from tracegrade_graders.base.values import identifier
 from tracegrade_graders.checks.codes import HAND_OFF
@@ -49,15 +49,11 @@ class CallHandler:
     def __init__(self, config: Config, policy: CompiledPolicy, admission: Admission, tracing: Tracing, send: Send):
         self._config, self._policy, self._admission = config, policy, admission
         self._tracing, self._send = tracing, send
-        self._enforces, self._backlog = config.mode == "enforce", Backlog()
-
-    def close(self) -> None:
-        self._backlog.clear()
+        self._enforces = config.mode == "enforce"
 
     async def call(self, request: Request) -> types.CallToolResult:
-        self._backlog.clear()  # this call is judged by all that has been answered
         conversation = conversation_in(request.meta, request.headers)
-        span = self._tracing.begin(request.tool, request.identity, conversation, request.meta, request.headers)
+        span = self._tracing.begin(request.identity, conversation, request.meta, request.headers)
         tool = self._policy.tools.get(request.tool, UNLISTED)
         call, kept = self._new_call(request, tool, trace_id_of(span)), None
         call.conversation = conversation.key_for(request.identity) if conversation else None
@@ -65,6 +61,7 @@ class CallHandler:
             is_misplaced = self._enforces and call.key is None and identifier(request.meta.get(KEY))
             decision = refusals.misplaced_key(tool.spec) if is_misplaced else await self._admit(call)
             call.decided = time.time_ns()
+            decision = decision or self._note_before_sending(call, span)
             if isinstance(decision, Refusal):
                 reply = _refuse(call, decision)
             elif isinstance(decision, Replay):
@@ -80,8 +77,11 @@ class CallHandler:
             return reply
         finally:  # also when the caller cancels or hangs up
             call.ended = time.time_ns()
-            self._backlog.add("record a call", lambda: self._admission.record(call, kept))
-            self._backlog.add("emit a call's spans", lambda: self._tracing.end(span, call))
+            # Both come before the answer, so that no kill can lose what the agent has seen.
+            with _logging_faults("record a call"):
+                self._admission.record(call, kept)
+            with _logging_faults("store a call's spans"):
+                self._tracing.end(span, call)
 
     def _new_call(self, request: Request, tool: CompiledTool, trace_id: str) -> Call:
         who, spec, arguments, meta = request.identity, tool.spec, request.arguments or {}, request.meta
@@ -114,13 +114,24 @@ class CallHandler:
             return refusals.FAILED if self._enforces else None
         return decision
 
+    def _note_before_sending(self, call: Call, span: CallSpan) -> Refusal | None:
+        """A write is on disk before the tool can make it, so that not even a power cut forgets it."""
+        call.receipt = "unknown" if call.is_write else None
+        try:
+            self._tracing.hold(span, call)
+            if call.is_write:
+                self._admission.sync()
+        except Exception as error:
+            log.error("cannot note a call: %r", error)
+            if self._enforces:
+                call.receipt = None
+                return refusals.FAILED
+        return None
+
     async def _forward(
         self, call: Call, request: Request, tool: CompiledTool, meta: dict[str, Any]
     ) -> types.CallToolResult:
         settings, seconds = self._config.tool(call.tool), self._config.seconds_for(call.tool)
-        call.receipt = "unknown" if call.is_write else None
-        if call.is_write:
-            self._backlog.add("sync the journal", self._admission.sync)
         doubt = f" It may have been written. {BLIND_RETRY.advice_for(tool.spec)}" if call.is_write else ""
         try:
             with anyio.fail_after(seconds):
@@ -142,6 +153,15 @@ class CallHandler:
             message = f"Its result is withheld, since it is not shown to belong to this tenant. {HAND_OFF}"
             return _refuse(call, Refusal("authority.cross_tenant", message))
         return reply
+
+
+@contextmanager
+def _logging_faults(what: str) -> Iterator[None]:
+    """The tool has run, so its answer must reach the caller whatever else fails."""
+    try:
+        yield
+    except Exception as error:
+        log.error("cannot %s: %r", what, error)
 
 
 def _refuse(call: Call, refusal: Refusal) -> types.CallToolResult:

@@ -62,6 +62,8 @@ class Call:
     succeeded: bool = False
     is_in_doubt: bool = False
     """Its `error` may be only what its result tells of. It lets nothing through, and its span does not state it."""
+    is_refused_in_words: bool = False
+    """Only the wording of its error says that it wrote nothing, so its key is not sent again."""
     result: Any = None
     receipt: str | None = None
     record: str | None = None

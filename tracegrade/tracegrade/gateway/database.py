@@ -3,83 +3,70 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from cryptography.exceptions import InvalidTag
+
 from tracegrade.common.errors import UserError
+from tracegrade.gateway.encryption import KEY_FILE, make_key, use_key
+from tracegrade.gateway.migrations import FIRST_ENCRYPTED, STEPS
 
 DEFAULT_FOLDER = Path(".tracegrade")
 FILE_NAME = "gateway.sqlite"
 BUSY_SECONDS = 2
-
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS calls (
-    id TEXT PRIMARY KEY,
-    owner TEXT NOT NULL,      -- tenant and principal
-    run TEXT NOT NULL,        -- or its conversation, where `turns` gives one
-    tool TEXT NOT NULL,
-    operation TEXT NOT NULL,  -- covers the owner and the tool
-    key TEXT,                 -- likewise; null for a call that was refused or replayed
-    ended INTEGER NOT NULL,   -- while it runs, its deadline
-    status TEXT NOT NULL,
-    succeeded INTEGER NOT NULL,
-    receipt TEXT,
-    is_open INTEGER NOT NULL, -- an uncertain write that nobody has looked up
-    settled_by TEXT,          -- the person who looked it up instead
-    call TEXT NOT NULL,
-    reply TEXT                -- kept only to be replayed
-);
-CREATE INDEX IF NOT EXISTS attempts ON calls (run, operation, ended);
-CREATE INDEX IF NOT EXISTS effects ON calls (run, operation, receipt, ended) WHERE receipt IS NOT NULL;
-CREATE INDEX IF NOT EXISTS commits ON calls (run, ended) WHERE receipt IN ('committed', 'partial');
-CREATE INDEX IF NOT EXISTS successes ON calls (run, tool, ended) WHERE succeeded;
-CREATE INDEX IF NOT EXISTS garbled ON calls (run, tool, ended) WHERE NOT succeeded AND status IN ('ok', 'malformed');
-CREATE INDEX IF NOT EXISTS keys ON calls (key, ended) WHERE key IS NOT NULL;
-CREATE INDEX IF NOT EXISTS replies ON calls (key) WHERE reply IS NOT NULL;
-CREATE INDEX IF NOT EXISTS open_operations ON calls (operation, ended) WHERE is_open;
-CREATE INDEX IF NOT EXISTS open_writes ON calls (owner, tool, ended) WHERE is_open;
-
-CREATE TABLE IF NOT EXISTS turns (run TEXT PRIMARY KEY, conversation TEXT NOT NULL, began INTEGER NOT NULL);
-CREATE INDEX IF NOT EXISTS conversations ON turns (conversation);
-
-CREATE TABLE IF NOT EXISTS approvals (
-    id TEXT PRIMARY KEY,
-    owner TEXT NOT NULL,
-    subject TEXT NOT NULL,    -- the owner, the tool and the arguments
-    status TEXT NOT NULL,
-    tool TEXT NOT NULL,
-    arguments TEXT NOT NULL,
-    principal TEXT,
-    tenant TEXT,
-    requested_at INTEGER NOT NULL,
-    max_age INTEGER,
-    approver TEXT,
-    decided_at INTEGER,
-    expires_at INTEGER,
-    used_by TEXT
-);
-CREATE INDEX IF NOT EXISTS subjects ON approvals (subject, requested_at);
-CREATE INDEX IF NOT EXISTS pending ON approvals (owner) WHERE status = 'pending';
-
-CREATE TABLE IF NOT EXISTS decisions (approval TEXT NOT NULL, status TEXT NOT NULL, approver TEXT NOT NULL, at INTEGER);
-CREATE INDEX IF NOT EXISTS decided ON decisions (approval);
-CREATE TABLE IF NOT EXISTS approvers (name TEXT PRIMARY KEY, token_hash TEXT NOT NULL UNIQUE);
-"""
+OPENING_SECONDS = 60  # another gateway may be migrating the journal
 
 
-def open_database(data: Path) -> sqlite3.Connection:
+def open_database(data: Path, *, for_another_thread: bool = False) -> sqlite3.Connection:
     file = data / FILE_NAME
     try:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not file.exists():  # closing a second descriptor would drop this process's locks on the file
             os.close(os.open(file, os.O_CREAT | os.O_RDWR, 0o600))
-        db = sqlite3.connect(file, timeout=BUSY_SECONDS, isolation_level=None)
-        db.row_factory = sqlite3.Row
-        db.execute("PRAGMA journal_mode = WAL")
-        db.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
+        db = sqlite3.connect(file, OPENING_SECONDS, isolation_level=None, check_same_thread=not for_another_thread)
+        with ExitStack() as on_failure:
+            on_failure.callback(db.close)
+            db.execute("PRAGMA journal_mode = WAL")
+            if _version(db) != len(STEPS):
+                _migrate(db, data)
+            _unlock(db, data)
+            db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+            on_failure.pop_all()
     except (OSError, sqlite3.Error) as error:
         raise UserError(f"cannot use {file}: {getattr(error, 'strerror', None) or error}") from None
     return db
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _migrate(db: sqlite3.Connection, data: Path) -> None:
+    """In one transaction, so that a kill or a full disk leaves the journal as it was."""
+    db.execute("PRAGMA secure_delete = ON")
+    with transaction(db):
+        if (version := _version(db)) > len(STEPS):
+            raise UserError(f"a newer tracegrade has written {data / FILE_NAME}", "upgrade this one")
+        if version < FIRST_ENCRYPTED:
+            make_key(data / KEY_FILE)
+        _unlock(db, data, is_encrypted=version >= FIRST_ENCRYPTED)
+        for statement in "".join(STEPS[version:]).split(";"):
+            db.execute(statement)
+        db.execute(f"PRAGMA user_version = {len(STEPS)}")
+    if version < FIRST_ENCRYPTED:  # free pages and the log still hold the clear text
+        db.execute("VACUUM")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _unlock(db: sqlite3.Connection, data: Path, *, is_encrypted: bool = True) -> None:
+    try:
+        use_key(db, (data / KEY_FILE).read_bytes())
+        if is_encrypted:
+            db.execute("SELECT sample FROM key_check").fetchall()
+    except (FileNotFoundError, ValueError, InvalidTag):
+        message = f"{data / KEY_FILE} is missing, or is not the key of {FILE_NAME}"
+        raise UserError(message, "put back the one that was made with this journal") from None
 
 
 @contextmanager

@@ -6,14 +6,15 @@ import time
 from dataclasses import fields, replace
 from typing import Any
 
-from tracegrade.gateway.answers import any_new_id
-from tracegrade.gateway.calls import Call, rfc3339
+from tracegrade.gateway.calls import Call, digest, rfc3339
 from tracegrade.gateway.conversations import forget_turns, thread_of
+from tracegrade.gateway.lookups import any_new_id
 from tracegrade.gateway.past import JournalPast, latest, read_call, results_kept
+from tracegrade_graders.facts.call import UNLISTED
+from tracegrade_graders.facts.identity import without_key_and_order
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_graders.preflight import LOOKBACKS, looked_up
 
-# An older gateway may share the journal, and cannot read a call with a field that it does not know.
 _FIELDS = [field.name for field in fields(Call) if field.name not in ("conversation", "is_in_doubt")]
 
 
@@ -22,25 +23,18 @@ class Journal:
         self._db, self._policy = db, policy
 
     def save(self, call: Call, reply: str | None = None) -> None:
-        stored = {name: getattr(call, name) for name in _FIELDS} | {"approval": None}
+        stored = _stored(call)
         stored["result"] = call.result if call.tool in results_kept(self._policy) else None
         for name in ("arguments", "result", "key"):
             stored[name] = self._policy.secrets.mask(stored[name])
         key = call.owned_key if call.allowed and call.receipt != "replayed" else None
         self._db.execute(
-            "INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
+            """INSERT OR REPLACE INTO calls
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, encrypted(?), encrypted(?), ?, 0)""",
             (
-                *(
-                    call.id,
-                    call.owner,
-                    thread_of(self._db, call),
-                    call.tool,
-                    call.operation,
-                    key,
-                    call.ended,
-                    call.status,
-                ),
-                *(call.succeeded, call.receipt, call.is_uncertain, json.dumps(stored), reply if key else None),
+                *(call.id, call.owner, thread_of(self._db, call), call.tool, call.operation, key, call.ended),
+                *(call.status, call.succeeded, call.receipt, call.is_uncertain, json.dumps(stored)),
+                *((reply, self._request(call.tool, call.arguments)) if key else (None, None)),
             ),
         )
 
@@ -58,6 +52,32 @@ class Journal:
     def committed_under_key(self, call: Call) -> Call | None:
         condition = "key = ? AND operation = ? AND receipt = 'committed'"
         return next(latest(self._db, condition, call.owned_key, call.operation), None)
+
+    def other_request_under_key(self, call: Call) -> Call | None:
+        """A write of the same operation and key, with other arguments, that was or may have been made."""
+        query = """SELECT call, request FROM calls WHERE key = ? AND operation = ?
+                   AND (is_open OR receipt = 'committed')"""
+        for row in self._db.execute(query, (call.owned_key, call.operation)).fetchall():
+            first = read_call(row)
+            if row["request"]:
+                is_same = row["request"] == self._request(call.tool, call.arguments)
+            else:  # an older journal has only the masked arguments
+                masked = (self._policy.secrets.mask(each.arguments) for each in (first, call))
+                is_same = len({self._request(call.tool, arguments) for arguments in masked}) == 1
+            if not is_same:
+                return first
+        return None
+
+    def is_key_refused_in_words(self, call: Call) -> bool:
+        refused = latest(self._db, "key = ? AND receipt = 'none'", call.owned_key, limit=1)
+        return any(each.is_refused_in_words for each in refused)
+
+    def with_unread_lookup(self, call: Call) -> list[Call]:
+        """The uncertain attempts at the same operation whose look-up showed neither a record nor that there is none."""
+        return list(latest(self._db, "is_open AND operation = ? AND has_unread_lookup", call.operation))
+
+    def _request(self, tool: str, arguments: dict[str, Any]) -> str:
+        return digest(without_key_and_order(arguments, self._policy.tools.get(tool, UNLISTED).spec))
 
     def bearing_on(self, call: Call, run: dict[str, str]) -> tuple[list[Call], bool]:
         """The earlier calls that the checks ask for, and whether some lay too far back."""
@@ -77,17 +97,30 @@ class Journal:
                 if writes := list(latest(self._db, condition, call.owner, name, call.began)):
                     spans = [span for each in [*writes, call] for span in each.spans()]
                     closed = looked_up(spans, self._policy)
-                    for write in (write for write in writes if write.id in closed):
-                        record = call.record
-                        if record is None:
-                            record = any_new_id(call.result, [call.arguments, write.arguments])
-                        if record and write.receipt == "unknown":
-                            self.save(replace(write, status="ok", receipt="committed", record=record))
-                        self._db.execute("UPDATE calls SET is_open = 0 WHERE id = ?", (write.id,))
+                    for write in writes:
+                        if write.id in closed:
+                            self._apply_lookup(write, call)
+
+    def _apply_lookup(self, write: Call, lookup: Call) -> None:
+        record = lookup.record
+        if record is None:
+            record = any_new_id(lookup.result, [lookup.arguments, write.arguments])
+        if record is None:
+            self._db.execute("UPDATE calls SET has_unread_lookup = 1 WHERE id = ?", (write.id,))
+            return
+        if record and write.receipt == "unknown":
+            found = json.dumps(_stored(replace(write, status="ok", receipt="committed", record=record)))
+            query = "UPDATE calls SET status = 'ok', receipt = 'committed', call = encrypted(?) WHERE id = ?"
+            self._db.execute(query, (found, write.id))
+        self._db.execute("UPDATE calls SET is_open = 0 WHERE id = ?", (write.id,))
 
     def forget(self, before_ns: int) -> None:
         self._db.execute("DELETE FROM calls WHERE ended < ? AND NOT is_open", (before_ns,))
         forget_turns(self._db, before_ns)
+
+
+def _stored(call: Call) -> dict[str, Any]:
+    return {name: getattr(call, name) for name in _FIELDS} | {"approval": None}
 
 
 def uncertain_writes(db: sqlite3.Connection) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ from tracegrade.gateway.config import Config
 from tracegrade_graders import Preflight
 from tracegrade_graders.checks.codes import HAND_OFF
 from tracegrade_graders.checks.registry import code_named
+from tracegrade_graders.checks.state.reused_keys import KEY_REUSED
 from tracegrade_graders.checks.tool.argument_schemas import INVALID_ARGUMENTS
 from tracegrade_schemas.policy import Tool
 
@@ -29,6 +30,11 @@ TOO_FAR_BACK = Refusal(
     "evidence.too_complex", "What decides it lies too many calls back. Read that again, then call this one again."
 )
 BUSY = Refusal("gateway.busy", "The same write is still under way. Wait for its result.")
+KEY_SPENT = Refusal(
+    "gateway.key_spent",
+    "The server has already answered this key with an error. Use a new key only if nothing was written and the cause "
+    "is gone.",
+)
 
 
 def authority_of(config: Config, call: Call) -> str:
@@ -83,6 +89,18 @@ def from_preflight(judgement: Preflight, spec: Tool) -> Refusal | None:
 def already_written(first: Call) -> Refusal:
     record = f" as record {json.dumps(first.record)}" if first.record else ""
     return Refusal("state.duplicate_effect", f"This key was already written{record}. Do not send it again.")
+
+
+def key_reused(first: Call) -> Refusal:
+    fate = "was written" if first.receipt == "committed" else "may have been written"
+    record = f" as record {json.dumps(first.record)}" if first.record else ""
+    message = f"Its key was already sent with other arguments, and that request {fate}{record}. This one was not."
+    return Refusal(KEY_REUSED.name, f"{message} Repeat a request exactly. {KEY_REUSED.advice}")
+
+
+def unread_lookup(spec: Tool) -> Refusal:
+    message = f"An earlier attempt may have been written, and {spec.reconcile_with} did not plainly show otherwise."
+    return Refusal("gateway.lookup_unread", f"{message} If it showed the record, use that. Otherwise: {HAND_OFF}")
 
 
 def misplaced_key(spec: Tool) -> Refusal:

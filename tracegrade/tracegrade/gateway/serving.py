@@ -6,7 +6,7 @@ import signal
 import socket
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import anyio
@@ -20,6 +20,7 @@ from tracegrade.common.terminal import errors
 from tracegrade.gateway.admission import Admission
 from tracegrade.gateway.call_handler import CallHandler
 from tracegrade.gateway.config import Config
+from tracegrade.gateway.courier import delivering
 from tracegrade.gateway.database import open_database
 from tracegrade.gateway.identity import JwtVerifier
 from tracegrade.gateway.proxy import proxy_server
@@ -67,11 +68,6 @@ def _policy_for(config: Config) -> CompiledPolicy:
             raise UserError(f"`{name}` has a `found`, and is no tool's `reconcile_with` in the policy")
         if settings.tenant and not (config.tenant or (config.token and config.token.tenant_claim)):
             raise UserError(f"`{name}` has a `tenant`, and the caller has none to compare", "give --tenant")
-    if config.mode == "enforce":
-        for name, tool in tools.items():
-            if (lookup := tool.spec.reconcile_with) and not (tool.spec.idempotent or config.tool(lookup).found):
-                message = "warning: `%s` can be written twice unless `%s` shows an `id`; set tools.%s.found in --config"
-                log.warning(message, name, lookup, lookup)
     return matching[0]
 
 
@@ -84,14 +80,16 @@ async def _serve(config: Config, policy: CompiledPolicy, db: sqlite3.Connection,
         admission = Admission(config, policy, db, holds)
         await connection.start(upstream.keep_connected)
         # Closed before the server behind is stopped: a client gives its child little time to exit.
-        with closing(Tracing(config)) as tracing, _listeners(config) as (mcp_port, approvals_port):
+        with (
+            _listeners(config) as (mcp_port, approvals_port),
+            delivering(config, db) as outbox,
+            closing(Tracing(config, outbox)) as tracing,
+        ):
             handler = CallHandler(config, policy, admission, tracing, upstream.send)
             server = proxy_server(config, upstream, handler.call)
             gc.freeze()  # with the next line, keeps collections out of most calls
             gc.set_threshold(20_000)
-            async with AsyncExitStack() as stack:
-                stack.callback(handler.close)
-                serving = await stack.enter_async_context(anyio.create_task_group())
+            async with anyio.create_task_group() as serving:
                 serving.start_soon(_cancel_on_signal, serving.cancel_scope)
                 serving.start_soon(_tidy, admission, tracing)
                 if approvals_port:

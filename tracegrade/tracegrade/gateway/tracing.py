@@ -1,93 +1,89 @@
-"""The gateway's own tracer. It is never the global one, so the MCP library's spans stay out of the evidence."""
+"""Places each call in a trace. No global tracer is used, so the MCP library's spans stay out of the evidence."""
 
-import os
+import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import SpanLimits, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExporter
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from tracegrade.gateway.calls import Call, Identity
 from tracegrade.gateway.config import Config
 from tracegrade.gateway.conversations import Conversation
+from tracegrade.gateway.spans import Parcel, Sink, StoredSpan, context_of
 from tracegrade_schemas import attributes as names
 
-QUEUED_SPANS = 50_000
-EXPORT_EVERY_MS = 500
 IDLE_SECONDS = 600
 _W3C = TraceContextTextMapPropagator()
 _HEADERS = ("traceparent", "tracestate")
+
+
+@dataclass(frozen=True, slots=True)
+class CallSpan:
+    context: trace.SpanContext
+    parent: trace.SpanContext
+    conversation: Conversation | None
 
 
 @dataclass(slots=True)
 class _Session:
     """Stands in as the run of a caller that sends no trace context."""
 
-    root: trace.Span
+    root: trace.SpanContext
+    attributes: dict[str, Any]
+    began_ns: int = field(default_factory=time.time_ns)
     last_ns: int = 0
     spans: int = 0
-    running: int = 0
+    running: dict[int, int] = field(default_factory=dict)
+    """For the span of each call under way, how many spans are held for it."""
 
 
 class Tracing:
-    def __init__(self, config: Config, exporter: SpanExporter | None = None) -> None:
-        self._config = config
-        resource = Resource.create({"service.name": config.service})
-        whole = SpanLimits(max_span_attributes=128, max_span_attribute_length=SpanLimits.UNSET)
-        self._provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False, span_limits=whole)
-        processor = (
-            SimpleSpanProcessor(exporter)
-            if exporter
-            else BatchSpanProcessor(_exporter(), QUEUED_SPANS, EXPORT_EVERY_MS)
-        )
-        self._provider.add_span_processor(processor)
-        self._tracer = self._provider.get_tracer("tracegrade.gateway")
+    def __init__(self, config: Config, sink: Sink) -> None:
+        self._config, self._sink = config, sink
+        self._resource = dict(Resource.create({"service.name": config.service}).attributes)
         self._sessions: dict[tuple[Identity, Conversation | None], _Session] = {}
-        self._sessions_by_trace: dict[str, _Session] = {}
+        self._sessions_by_trace: dict[int, _Session] = {}
 
-    def begin(
-        self, tool: str, identity: Identity, conversation: Conversation | None, *carriers: Mapping[str, Any]
-    ) -> trace.Span:
-        parent = next(filter(None, map(_context_in, carriers)), None) or self._join_session(identity, conversation)
-        named = {conversation.attribute: conversation.id} if conversation else None
-        return self._tracer.start_span(f"execute_tool {tool}", parent, trace.SpanKind.SERVER, named)
+    def begin(self, identity: Identity, conversation: Conversation | None, *carriers: Mapping[str, Any]) -> CallSpan:
+        parent = next(filter(None, map(_parent_in, carriers)), None) or self._session_of(identity, conversation).root
+        span = CallSpan(context_of(parent.trace_id, _new_id(64), parent.trace_state), parent, conversation)
+        if session := self._sessions_by_trace.get(parent.trace_id):
+            session.running[span.context.span_id] = 0
+        return span
 
-    def end(self, span: trace.Span, call: Call) -> None:
-        own, *below = call.spans()
-        inside = trace.set_span_in_context(span)
-        for child in below:
-            started = self._tracer.start_span(
-                child.name, inside, attributes=child.attributes, start_time=child.start_ns
-            )
-            started.end(child.end_ns)
-        span.set_attributes(own.attributes)
-        if call.status != "ok" and not call.is_in_doubt:
-            span.set_status(trace.StatusCode.ERROR, call.status)
-        span.end(own.end_ns)
-        if session := self._sessions_by_trace.get(trace_id_of(span)):
-            session.running -= 1
-            session.spans += 1 + len(below)
-            session.last_ns = own.end_ns
+    def hold(self, span: CallSpan, call: Call) -> None:
+        """Takes a call that is about to be forwarded. If the gateway dies, it shows as sent and not answered."""
+        drafts = [self._parcel_of(span, call)]
+        if session := self._sessions_by_trace.get(span.context.trace_id):
+            session.running[span.context.span_id] = len(drafts[0]["spans"])
+            session.last_ns = max(session.last_ns, drafts[0]["spans"][0]["end_ns"])
+            drafts.append(self._root_of(session))
+        self._sink.hold(*drafts)
+
+    def end(self, span: CallSpan, call: Call) -> None:
+        parcel, drafts = self._parcel_of(span, call), []
+        if session := self._sessions_by_trace.get(span.context.trace_id):
+            del session.running[span.context.span_id]
+            session.spans += len(parcel["spans"])
+            session.last_ns = max(session.last_ns, parcel["spans"][0]["end_ns"])
+            drafts.append(self._root_of(session))
+        self._sink.send(parcel, *drafts)
 
     def end_idle_sessions(self, idle_seconds: float = IDLE_SECONDS) -> None:
         for caller, session in list(self._sessions.items()):
             if not session.running and time.time_ns() - session.last_ns >= idle_seconds * 1e9:
-                session.root.set_attribute(names.SPAN_COUNT, session.spans)
-                self._sessions_by_trace.pop(trace_id_of(session.root), None)
-                self._sessions.pop(caller).root.end(session.last_ns)
+                del self._sessions[caller], self._sessions_by_trace[session.root.trace_id]
+                self._sink.send(self._root_of(session))
 
     def close(self) -> None:
         self.end_idle_sessions(0)
-        self._provider.shutdown()
 
-    def _join_session(self, identity: Identity, conversation: Conversation | None) -> Context:
+    def _session_of(self, identity: Identity, conversation: Conversation | None) -> _Session:
         caller = Identity(identity.principal, identity.tenant), conversation
         if caller not in self._sessions:
             known = {
@@ -97,34 +93,65 @@ class Tracing:
                 names.USER_ID: identity.principal,
                 names.TENANT_ID: identity.tenant,
             }
-            attributes = {name: value for name, value in known.items() if value}
-            root = self._tracer.start_span("invoke_agent", Context(), attributes=attributes)
-            self._sessions[caller] = self._sessions_by_trace[trace_id_of(root)] = _Session(root)
-        self._sessions[caller].running += 1
-        return trace.set_span_in_context(self._sessions[caller].root)
+            root = context_of(_new_id(128), _new_id(64))
+            session = _Session(root, {name: value for name, value in known.items() if value})
+            self._sessions[caller] = self._sessions_by_trace[root.trace_id] = session
+        return self._sessions[caller]
+
+    def _root_of(self, session: _Session) -> Parcel:
+        attributes = session.attributes | {names.SPAN_COUNT: session.spans + sum(session.running.values())}
+        root = StoredSpan(
+            span_id=session.root.span_id,
+            parent_id=None,
+            name="invoke_agent",
+            start_ns=session.began_ns,
+            end_ns=session.last_ns,
+            attributes=attributes,
+        )
+        return self._parcel(session.root, [root])
+
+    def _parcel_of(self, span: CallSpan, call: Call) -> Parcel:
+        spans = [
+            StoredSpan(
+                span_id=_new_id(64),
+                parent_id=span.context.span_id,
+                name=each.name,
+                start_ns=each.start_ns,
+                end_ns=each.end_ns,
+                attributes=each.attributes,
+            )
+            for each in call.spans()
+        ]
+        own = spans[0]
+        own.update({"span_id": span.context.span_id, "parent_id": span.parent.span_id, "is_call": True})
+        if span.parent.is_remote:
+            own["has_remote_parent"] = True
+        if span.conversation:
+            own["attributes"][span.conversation.attribute] = span.conversation.id
+        if call.status != "ok" and not call.is_in_doubt:
+            own["error"] = call.status
+        return self._parcel(span.context, spans)
+
+    def _parcel(self, context: trace.SpanContext, spans: list[StoredSpan]) -> Parcel:
+        state = context.trace_state.to_header()
+        return Parcel(resource=self._resource, trace_id=context.trace_id, trace_state=state, spans=spans)
 
 
-def trace_id_of(span: trace.Span) -> str:
-    return trace.format_trace_id(span.get_span_context().trace_id)
+def trace_id_of(span: CallSpan) -> str:
+    return trace.format_trace_id(span.context.trace_id)
 
 
-def headers_of(span: trace.Span) -> dict[str, str]:
+def headers_of(span: CallSpan) -> dict[str, str]:
     headers: dict[str, str] = {}
-    _W3C.inject(headers, trace.set_span_in_context(span))
+    _W3C.inject(headers, trace.set_span_in_context(trace.NonRecordingSpan(span.context)))
     return headers
 
 
-def _context_in(carrier: Mapping[str, Any]) -> Context:
-    """Empty where the carrier holds no valid one."""
-    return _W3C.extract({name: carrier[name] for name in _HEADERS if isinstance(carrier.get(name), str)}, Context())
+def _parent_in(carrier: Mapping[str, Any]) -> trace.SpanContext | None:
+    stated = {name: carrier[name] for name in _HEADERS if isinstance(carrier.get(name), str)}
+    parent = trace.get_current_span(_W3C.extract(stated, Context())).get_span_context()
+    return parent if parent.is_valid else None
 
 
-def _exporter() -> SpanExporter:
-    protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
-    if protocol == "grpc":
-        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
-
-        return GrpcExporter()
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-
-    return OTLPSpanExporter()
+def _new_id(bits: int) -> int:
+    return secrets.randbits(bits) or 1

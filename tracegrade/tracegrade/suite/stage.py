@@ -24,6 +24,7 @@ from tracegrade.gateway.conversations import CONVERSATION_ID
 from tracegrade.gateway.database import open_database
 from tracegrade.gateway.proxy import proxy_server
 from tracegrade.gateway.serving import QuietServer
+from tracegrade.gateway.spans import DirectSink
 from tracegrade.gateway.tracing import Tracing
 from tracegrade.gateway.upstream import Upstream
 from tracegrade.suite.faults import FaultyHandler
@@ -48,7 +49,7 @@ class Stage:
             task_type=next(iter(match.task_type), None),
         )
         self._upstream = self._config and Upstream(self._config, suite.folder)
-        self._tracing = self._config and Tracing(self._config, self.inbox)
+        self._tracing = self._config and Tracing(self._config, DirectSink(self.inbox))
         self._identity, self._door, self._calls = Identity(None, None), "", 0
 
     @contextmanager
@@ -78,8 +79,7 @@ class Stage:
             with anyio.move_on_after(FAREWELL_SECONDS):
                 while self._calls:
                     await anyio.sleep(0.01)
-            if self.handler and self._tracing:
-                self.handler.close()
+            if self._tracing:
                 self._tracing.end_idle_sessions(0)
 
     async def call(self, request: Request) -> types.CallToolResult:

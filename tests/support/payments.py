@@ -1,0 +1,40 @@
+"""A gateway's site with the payments server behind it, and a policy that leaves the gateway to its defaults."""
+
+import json
+import sys
+from pathlib import Path
+
+from support.gateway import Site
+
+ENFORCE = ("--mode", "enforce", "--principal", "kim", "--tenant", "north")
+POLICY = """
+match: {agent: helper}
+evidence: {trusted_services: [gate], sealed: required}
+tools:
+  find_payment: {effect: read}
+  pay: {effect: write, identity: [order], key_argument: key}
+  charge: {effect: write, identity: [order], key_argument: key, reconcile_with: find_payment}
+  tip: {effect: write, key_argument: key, uncertain_errors: false}
+  wire: {effect: write, key_argument: key, approval: true}
+"""
+
+
+class Payments(Site):
+    def __init__(self, folder):
+        super().__init__(folder, "{policy: policy.yaml, data: data, service: gate, agent: helper}")
+        (folder / "policy.yaml").write_text(POLICY)
+
+    def command(self, *flags):
+        *gateway, _, log = super().command(*flags)
+        return [*gateway[:-1], sys.executable, str(Path(__file__).with_name("payments_server.py")), log]
+
+    def stage(self, tool, **answer):
+        (self.folder / f"{tool}.json").write_text(json.dumps(answer))
+
+
+def said(value):
+    return [{"type": "text", "text": value if isinstance(value, str) else json.dumps(value)}]
+
+
+def receipt(reply):
+    return reply.meta.get("tracegrade/receipt")
