@@ -7,8 +7,8 @@ from clickhouse_connect.driver.binding import format_str
 from tracegrade_schemas.tenancy import name_of, run_id_of, tenant_of
 from tracegrade_store.engine.connection import Settings
 from tracegrade_store.engine.database import Database
-from tracegrade_store.verdicts.identity import anchors_of, owners_of
 from tracegrade_store.records import api_keys, editions
+from tracegrade_store.verdicts.identity import anchors_of, owners_of
 
 _TENANT_COLUMNS = {"spans": "Tenant", "run_states": "tenant_id", "rejected_spans": "tenant"}
 

@@ -12,8 +12,8 @@ import typer
 from tracegrade.cli import options
 from tracegrade.cli.exit_codes import SOME_FAILED, SOME_UNDECIDED
 from tracegrade.common.errors import UserError
-from tracegrade.common.whole_files import write_whole
 from tracegrade.common.terminal import console, counted, errors, safe, warn
+from tracegrade.common.whole_files import write_whole
 from tracegrade.config.settings import ConfigOption, load_settings
 
 app = typer.Typer(help="Run an agent over task contracts, with injected faults.")
