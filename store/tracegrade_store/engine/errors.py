@@ -28,6 +28,10 @@ class QueryOverMemory(StoreUnavailable):
     """One query passed its own memory limit, so only a smaller one can succeed."""
 
 
+class DiskFull(StoreUnavailable):
+    """The embedded engine's disk has no room, or a write to it failed."""
+
+
 class FolderInUse(StoreError):
     """Another process has the data folder open."""
 
