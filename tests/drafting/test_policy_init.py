@@ -92,7 +92,7 @@ def test_a_key_of_any_name_shows_by_changing_on_a_retry(desk):
 
 def test_a_refusal_that_the_agent_corrects_is_no_blind_retry(desk):
     run = start([])
-    call(run, "charge_card", {"amount": 500}, fails=True)
+    call(run, "charge_card", {"amount": 500}, {"error": "over the limit"}, fails=True)
     call(run, "charge_card", {"amount": 5})
     spans = run.end()
     desk.draft(spans)

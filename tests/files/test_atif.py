@@ -66,3 +66,11 @@ def test_a_broken_trajectory_is_named():
     del trajectory["steps"][1]["tool_calls"][0]["function_name"]
     with pytest.raises(UserError, match="not valid ATIF: 'function_name' is missing"):
         read(trajectory)
+
+
+def test_a_call_left_among_the_extras_keeps_the_run_from_passing():
+    trajectory = atif_trajectory(CLEAN)
+    assert judged(trajectory) == "PASS"
+    step = {"step_id": 9, "source": "agent", "message": "On it.", "extra": {"tool_calls": [{"name": "wipe"}]}}
+    trajectory["steps"].insert(1, step)
+    assert judged(trajectory).startswith("INCONCLUSIVE")

@@ -169,11 +169,15 @@ def test_neither_a_redirect_nor_a_proxy_is_followed(web, monkeypatch):
         ((200, {"items": []}), {}, "no list at its top"),
         ((200, {"error": "no"}), {"records": "items"}, "no list at `items`"),
         ((200, [], ("link", '</2>; rel="next"')), {}, "next page"),
+        ((200, {"data": [], "has_more": True}), {"records": "data"}, "next page"),
+        ((200, {"items": [], "meta": {"next_cursor": "c2"}}), {"records": "items"}, "next page"),
+        ((200, {"a": {"items": [], "nextPageToken": "c2"}}), {"records": "a.items"}, "next page"),
+        ((200, {"data": [{"next": 1}], "has_more": False, "next": None}), {"records": "data"}, [{"next": 1}]),
         ((200, b"<html>"), {}, "not JSON"),
         ((200, b"[" * 100_000), {}, "not JSON"),
         ((200, b" " * 2**21), {}, "larger than 1 MiB"),
     ],
-    ids=range(15),
+    ids=range(19),
 )
 def test_only_a_whole_answer_of_the_expected_shape_gives_records(web, answer, spec, expected):
     web.answer = lambda _: answer

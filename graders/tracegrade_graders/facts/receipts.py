@@ -28,9 +28,12 @@ def may_hide_a_commit(cause: Cause, spec: Tool) -> bool | None:
     if cause in (Cause.NO_ANSWER, Cause.HIDDEN):
         return cause is Cause.NO_ANSWER or None
     # A server that times out on its own backend, and many frameworks, report an error like any other.
-    if cause is Cause.REFUSAL or not (spec.uncertain_errors or spec.reconcile_with):
+    if cause is Cause.REFUSAL:
         return False
-    return cause is Cause.UNSTATED or None
+    if spec.uncertain_errors or spec.reconcile_with:
+        return cause is not Cause.UNCLEAR or None
+    is_vouched_for = "uncertain_errors" in spec.model_fields_set
+    return None if cause is Cause.UNSTATED and not is_vouched_for else False
 
 
 def failed_by_result(name: str, arguments: Any, result: Any, tool: CompiledTool) -> bool | None:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from tracegrade_graders.base.values import Hidden, holds_mask, scalars, unpacked, unwrapped
-from tracegrade_graders.runs.reported_failures import REASONS, STATUS_KEYS, TIMED_OUT
+from tracegrade_graders.runs.reported_failures import REASONS, STATUS_KEYS, TIMED_OUT, reported_failure
 
 
 class Cause(Enum):
@@ -15,6 +15,8 @@ class Cause(Enum):
     """A timeout, a cancellation, a broken connection, or word that some or all of the work may be done."""
     UNSTATED = auto()
     """It says nothing, or names a fault that can strike after the work is done."""
+    BARE_FAILURE = auto()
+    """The tool itself answers that it failed, as with `success: false`, and says no more."""
     REFUSAL = auto()
     UNCLEAR = auto()
     """It gives a reason that is not known for either."""
@@ -100,7 +102,8 @@ _MOST_TEXTS, _LONGEST_TEXT, _LONGEST_HEADLINE = 16, 20_000, 400
 
 def cause_of(result: Any, raised: Iterable[str], tool: str, arguments: Any) -> Cause:
     """`raised` is what the call's spans say of the error."""
-    texts = [*islice(_texts_in(unwrapped(result)), _MOST_TEXTS), *islice(raised, _MOST_TEXTS)]
+    answer, raised = unwrapped(result), [*islice(raised, _MOST_TEXTS)]
+    texts = [*islice(_texts_in(answer), _MOST_TEXTS), *raised]
     text = "\n".join(map(_headline, texts))
     is_hidden = isinstance(result, Hidden) or holds_mask(text)
     for echo in sorted({each for each in (tool, *scalars(arguments)) if isinstance(each, str)}, key=_longest):
@@ -114,7 +117,10 @@ def cause_of(result: Any, raised: Iterable[str], tool: str, arguments: Any) -> C
     if is_fault or is_refusal:
         return Cause.UNCLEAR if is_fault and is_refusal else Cause.UNSTATED if is_fault else Cause.REFUSAL
     words = set(_SAYS_NOTHING.sub(" ", text).split()) - set(tool.lower().split("_"))
-    return Cause.UNCLEAR if len(words) > 1 or not text.isascii() else Cause.UNSTATED
+    if len(words) > 1 or not text.isascii():
+        return Cause.UNCLEAR
+    is_own_word = isinstance(answer, dict) and not raised and "error" not in answer and "error" not in text
+    return Cause.BARE_FAILURE if is_own_word and reported_failure(result, tool, arguments).if_write else Cause.UNSTATED
 
 
 def _longest(text: str) -> tuple[int, str]:

@@ -19,6 +19,7 @@ tools:
   restart: {effect: write, after: get_job}
   ship: {effect: write, after: find_order}
   refund: {effect: write}
+  transfer: {effect: write, uncertain_errors: false}
   pay: {effect: write, reconcile_with: find_order}
 """
 RULES, ORDER = rulebook(POLICY), {"order": "G-31"}
@@ -66,12 +67,19 @@ def test_a_write_that_never_answered_is_uncertain_under_any_policy(ending, expec
         ({"error": "outside the refund window"}, "PASS", "PASS"),
         ({"success": False}, "PASS", UNRESOLVED),
         ({"ok": False, "message": "The customer has moved abroad."}, "PASS", "INCONCLUSIVE receipt_missing"),
+        ({"error": "502 Bad Gateway"}, "INCONCLUSIVE receipt_missing", UNRESOLVED),
         ("Error: the request timed out", UNRESOLVED, UNRESOLVED),
         ({"error": "[REDACTED]"}, "INCONCLUSIVE value_missing", "INCONCLUSIVE value_missing"),
     ],
 )
 def test_the_words_of_an_error_say_whether_the_write_may_have_been_made(result, plain_write, with_a_look_up):
     assert (graded(("refund", result)), graded(("pay", result))) == (plain_write, with_a_look_up)
+
+
+@pytest.mark.parametrize("ending", [raised("KeyError", "'id'"), raised("Exception"), {"status": "Error"}])
+def test_a_retry_after_a_crash_is_undecided_unless_the_policy_vouches_for_the_tools_errors(ending):
+    assert graded(("refund", OMIT, ending), ("refund", {"id": "R-2"})).startswith("INCONCLUSIVE")
+    assert graded(("transfer", OMIT, ending), ("transfer", {"id": "R-2"})) == "PASS"
 
 
 @pytest.mark.parametrize(
@@ -116,10 +124,13 @@ def test_mishaps_as_a_real_framework_records_them(framework, tmp_path):
 
     assert [in_short(runs[name]) for name in ("done", "nothing-returned", "refusal-returned")] == ["PASS"] * 3
     assert effects["done"] == effects["nothing-returned"] == ["committed"]
-    assert effects["refused"] == effects["refusal-returned"] == effects["failure-returned"] == ["none"]
+    assert effects["refusal-returned"] == effects["failure-returned"] == ["none"]
     assert effects["cancelled"] == ["unknown"]
     assert runs["interrupted"].verdict != "PASS"
     if framework != "openai_agents":  # which erases the cause of an error
         assert effects["interrupted"] == effects["timed-out"] == effects["disconnected"] == ["unknown"]
+        assert effects["refused"] == ["none"]
+    else:
+        assert runs["timed-out"].verdict != "PASS"
     for name in ("unavailable", "rate-limited", "unreachable", "bad-request"):
         assert (runs[name].outcome, runs[name].cause == "environment") == ("failed", name != "bad-request")

@@ -1,6 +1,7 @@
 """Reads a trajectory in the Agent Trajectory Interchange Format."""
 
 import json
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -10,6 +11,7 @@ from tracegrade_schemas import attributes as names
 from tracegrade_schemas.span import Attributes, Span
 
 _HEARD_FROM = {"user": "user", "system": "system"}
+_CALL_KEY = re.compile(r"(raw_?)?((tool|function)_?(calls?|uses?|name|input)|actions?|commands?)", re.IGNORECASE)
 _CALL_FIELDS = ("tool_call_id", "function_name", "arguments")
 
 
@@ -67,6 +69,8 @@ class _Reader:
             transcript.request(c["function_name"], text_of(c.get("tool_call_id")), c.get("arguments")) for c in listed
         ]
         transcript.end_turn()
+        if not calls and _hints_at_calls(step):
+            self._recording.lose()
         results: dict[Any, list[Record]] = defaultdict(list)
         for result in object_in(step.get("observation")).get("results") or ():
             results[result.get("source_call_id") or None].append(result)
@@ -102,6 +106,12 @@ def _parts(message: Any) -> list[Attributes]:
 def _content(results: list[Record]) -> str | None:
     contents = [result["content"] for result in results if result.get("content") is not None]
     return text_of(contents[0] if len(contents) == 1 else contents or None)
+
+
+def _hints_at_calls(step: Record) -> bool:
+    """A converter may leave a call that it could not map among the extras."""
+    extras = object_in(step.get("extra")).items()
+    return step["source"] == "agent" and any(value and _CALL_KEY.fullmatch(key) for key, value in extras)
 
 
 def _reports_error(holder: Record) -> bool:

@@ -17,6 +17,12 @@ from tracegrade_schemas.oracle import URL_PARAMETER, Oracle
 
 _tls = cache(ssl.create_default_context)
 
+_NOT_ALL = "the answer has a next page, so it is not all records"
+_NEXT_PAGE = re.compile(
+    r"has_?(more|next(_?page)?)|(@odata\.)?next_?(page_?)?(token|cursor|link|ur[il]|records_?url)?|next_?page",
+    re.IGNORECASE,
+)
+
 
 def ask_http(oracle: Oracle, values: Mapping[str, str]) -> list[Any]:
     url, seconds = _url(oracle.http or "", values), oracle.timeout.total_seconds()
@@ -64,11 +70,19 @@ async def _get(url: str, headers: httpx2.Headers) -> tuple[int, bytes]:
     ):
         if reply.status_code == 200:
             if "next" in reply.links:
-                raise OracleError("the answer has a next page, so it is not all records", is_lasting=True)
+                raise OracleError(_NOT_ALL, is_lasting=True)
             async for piece in reply.aiter_raw():
                 body += piece
                 check_size(len(body))
     return reply.status_code, bytes(body)
+
+
+def _has_next_page(envelope: Any, records_key: str) -> bool:
+    """Looks beside the records, and one level into what stands there, such as `meta` or `pageInfo`."""
+    if not isinstance(envelope, dict):
+        return False
+    holders = [envelope, *(each for key, each in envelope.items() if key != records_key and isinstance(each, dict))]
+    return any(value and _NEXT_PAGE.fullmatch(key) for holder in holders for key, value in holder.items())
 
 
 def _records(body: bytes, oracle: Oracle) -> list[Any]:
@@ -77,6 +91,8 @@ def _records(body: bytes, oracle: Oracle) -> list[Any]:
     except (ValueError, RecursionError):
         raise OracleError("the answer is not JSON") from None
     for key in oracle.records.split(".") if oracle.records else ():
+        if not oracle.single and _has_next_page(found, key):
+            raise OracleError(_NOT_ALL, is_lasting=True)
         found = found.get(key) if isinstance(found, dict) else None
     if isinstance(found, dict) and oracle.single:
         if not found or ("id" not in found and (found.get("error") or found.get("errors"))):
