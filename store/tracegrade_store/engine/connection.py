@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 
 from clickhouse_connect.driver.client import Client
@@ -10,21 +10,26 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from tracegrade_store.engine.binding import Parameters
 from tracegrade_store.engine.cluster import Cluster
+from tracegrade_store.engine.embedded import Embedded
+from tracegrade_store.engine.embedded_session import EmbeddedSession
 from tracegrade_store.engine.errors import StoreUnavailable, translate
 from tracegrade_store.engine.session import Session
 from tracegrade_store.engine.settings import Settings, usual_settings
 
 __all__ = ["Connection", "Settings"]
 
+RESTART_WAIT_SECONDS = 2.0
+
 
 class Connection:
     """Safe to share between threads: each call borrows a client of its own. Queries bind `{name:Type}` of any size."""
 
     def __init__(
-        self, connect: Callable[..., Client], name: str, resources: ExitStack, is_embedded: bool, cluster: str
+        self, connect: Callable[..., Client], name: str, resources: ExitStack, engine: Embedded | None, cluster: str
     ) -> None:
         self.name = name
-        self.is_embedded = is_embedded
+        self.engine = engine
+        self.is_embedded = engine is not None
         self.cluster = Cluster(cluster, name) if cluster else None
         self._connect = connect
         self._resources = resources
@@ -58,6 +63,7 @@ class Connection:
         A patient one is for work that a server does in silence, such as rewriting a table.
         """
         with self._changed:
+            self._restart_if_needed()
             if self._closed:
                 raise StoreUnavailable("The store is closed.")
             idle = self._idle.setdefault((is_patient, *(settings or {}).items()), [])
@@ -69,8 +75,11 @@ class Connection:
                 client = self._connect(
                     database=self.name, settings={**usual, **(settings or {})}, is_patient=is_patient
                 )
-            yield Session(client)
+            yield EmbeddedSession(client, self.engine) if self.engine else Session(client)
         except (ClickHouseError, OSError) as error:
+            if self.engine:
+                with suppress(ClickHouseError):
+                    self.engine.require_whole()  # a part that is cut short fails a read in many ways
             raise translate(error) from error
         finally:
             with self._changed:
@@ -84,10 +93,21 @@ class Connection:
         with self._changed:
             self._closed = True
             self._changed.wait_for(lambda: not self._borrowed)
-            for clients in self._idle.values():
-                while clients:
-                    clients.pop().close()
+            self._close_idle()
             self._resources.close()
+
+    def _restart_if_needed(self) -> None:
+        if (engine := self.engine) and engine.must_restart:
+            if not self._changed.wait_for(lambda: not (self._borrowed and engine.must_restart), RESTART_WAIT_SECONDS):
+                raise engine.failure()
+            if engine.must_restart and not self._closed:
+                self._close_idle()
+                engine.restart()
+
+    def _close_idle(self) -> None:
+        for clients in self._idle.values():
+            while clients:
+                clients.pop().close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,8 +1,7 @@
 """Opens the store, embedded or on a server."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
-from fcntl import LOCK_EX, LOCK_NB, flock
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
@@ -14,6 +13,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from tracegrade_store.engine.cluster import Cluster
 from tracegrade_store.engine.connection import Connection
+from tracegrade_store.engine.embedded import Embedded
 from tracegrade_store.engine.errors import FolderInUse, StoreError, StoreUnavailable, translate
 from tracegrade_store.engine.fitness import Problem, Unfit, server_problems, version_problems
 from tracegrade_store.engine.migrate import migrate
@@ -43,9 +43,14 @@ class Database(Connection):
     """A connection to a store that exists and is up to date."""
 
     def __init__(
-        self, connect: Callable[..., Client], name: str, resources: ExitStack, is_embedded: bool, cluster: str = ""
+        self,
+        connect: Callable[..., Client],
+        name: str,
+        resources: ExitStack,
+        engine: Embedded | None,
+        cluster: str = "",
     ) -> None:
-        super().__init__(connect, name, resources, is_embedded, cluster)
+        super().__init__(connect, name, resources, engine, cluster)
         try:
             self._create()
             migrate(self)
@@ -56,43 +61,28 @@ class Database(Connection):
     @classmethod
     def embedded(cls, folder: Path) -> Self:
         """Opens ClickHouse inside this process, which can have one folder open at a time."""
-        if "?" in str(folder.resolve()):  # the engine would take the rest for options, and use another folder
-            raise StoreError(f"Cannot use {folder} as the data folder: its path holds a question mark.")
-        with ExitStack() as resources:
-            try:
-                folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-                flock(resources.enter_context((folder / "tracegrade.lock").open("w")), LOCK_EX | LOCK_NB)
-            except BlockingIOError:
-                raise FolderInUse(
-                    f"The data folder {folder} is in use by another tracegrade. Stop that one, or use another folder."
-                ) from None
-            except OSError as error:
-                raise StoreError(f"Cannot use {folder} as the data folder: {error.strerror}.") from None
-
-            def connect(is_patient: bool = False, **options: Any) -> Client:
-                return clickhouse_connect.get_client(interface="chdb", path=str(folder), **options)
-
-            return cls(connect, DEFAULT_NAME, resources.pop_all(), is_embedded=True)
+        engine, resources = Embedded(folder, lambda model: cls.embedded(model).close()), ExitStack()
+        resources.callback(engine.close)
+        return cls(engine.connect, DEFAULT_NAME, resources, engine)
 
     @classmethod
     def server(cls, url: str) -> Self:
         """Connects to `http[s]://[user:password@]host[:port][/database][?cluster=name]`."""
         connect, name, cluster = _address(url)
-        return cls(connect, name, ExitStack(), is_embedded=False, cluster=cluster)
+        return cls(connect, name, ExitStack(), engine=None, cluster=cluster)
 
     def _create(self) -> None:
         try:
-            # Kept until the end: the embedded engine stops when its last client closes.
-            client = self._connect()
-            self._resources.callback(client.close)
-            found = _survey(client, self.name, self.cluster, is_embedded=self.is_embedded)
-            if found.problems:
-                raise Unfit(found.problems)
-            self.cluster = found.cluster
-            if found.is_new:
-                alone = f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self.name)}"
-                for statement in self.cluster.databases() if self.cluster else [alone]:
-                    client.command(statement)
+            with closing(self._connect()) as client:
+                found = _survey(client, self.name, self.cluster, is_embedded=self.is_embedded)
+                if found.problems:
+                    raise Unfit(found.problems)
+                self.cluster = found.cluster
+                if found.is_new:
+                    alone = f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self.name)}"
+                    with self.engine.writing() if self.engine else nullcontext():
+                        for statement in self.cluster.databases() if self.cluster else [alone]:
+                            client.command(statement)
         except (ClickHouseError, OSError) as error:
             raise translate(error) from error
 

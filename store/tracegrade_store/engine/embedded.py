@@ -2,12 +2,12 @@
 
 This engine, unlike a server, goes on after a failed write as if it had worked, and only counts it. So each write is
 followed by a look at that count. If it has risen, the write is refused, and the engine is started again: it then checks
-its parts, and those that are cut short give way to the ones before.
+its parts, and those that are cut short give way to the ones that they were made from.
 """
 
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fcntl import LOCK_EX, LOCK_NB, flock
 from pathlib import Path
@@ -17,23 +17,27 @@ import clickhouse_connect
 from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
+from tracegrade_store.engine import torn_files
 from tracegrade_store.engine.errors import DiskFull, FolderInUse, StoreError, translate
-from tracegrade_store.engine.torn_files import TornFiles
 
-RESERVE_BYTES = 16 * 2**20  # new spans leave it to verdicts, erasure and retention
-LEAST_BYTES = 2**20
-WATCH_SECONDS = 2.0  # for merges, whose sources are kept for 10 s or more
+LEAST_BYTES = 2**20  # the engine itself wants this much for an insert
+WATCH_SECONDS = 1.0  # for merges, whose sources are kept for 9 s or more
 _FAILED_WRITES = "SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'"
-_OPTIONS = {"merge_tree.max_suspicious_broken_parts_bytes": 2**62}  # a merge that failed can be of any size
+_OPTIONS = {
+    "merge_tree.max_suspicious_broken_parts_bytes": 2**62,  # a merge that failed can be of any size
+    "merge_tree.max_postpone_time_for_failed_mutations_ms": 1000,  # a deletion goes on soon after there is room
+}
 
 
 class Embedded:
-    def __init__(self, folder: Path) -> None:
+    _known_failures = 0  # the engine's count lasts as long as the process
+
+    def __init__(self, folder: Path, make_store: Callable[[Path], None]) -> None:
         if "?" in str(folder.resolve()):  # the engine would take the rest for options, and use another folder
             raise StoreError(f"Cannot use {folder} as the data folder: its path holds a question mark.")
-        self.folder, self._files = folder, TornFiles(folder)
+        self.folder, self._make_store = folder, make_store
         self.must_restart = False
-        self._checking, self._defining, self._closed = threading.Lock(), threading.Lock(), threading.Event()
+        self._checking, self._pausing, self._closed = threading.Lock(), threading.Lock(), threading.Event()
         with ExitStack() as resources:
             try:
                 folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -54,63 +58,93 @@ class Embedded:
     def connect(self, is_patient: bool = False, **options: Any) -> Client:
         return clickhouse_connect.get_client(interface="chdb", path=str(self.folder), chdb_options=_OPTIONS, **options)
 
-    def free_bytes(self) -> int:
-        return shutil.disk_usage(self.folder).free
-
     def require_room(self, size: int) -> None:
-        if self.free_bytes() < size:
+        if shutil.disk_usage(self.folder).free < size:
             raise DiskFull(f"The disk of {self.folder} is full. Make room, and try again.")
 
-    @contextmanager
-    def writing(self, sql: str) -> Iterator[None]:
-        """Ends well only if all that the engine wrote meanwhile is whole."""
-        if not sql.lstrip().startswith(("CREATE", "ALTER")):
-            yield
-            self._require_whole()
-            return
-        with self._defining:
-            self._require_whole()
-            self.require_room(LEAST_BYTES)
-            self._files.keep_definitions()
-            try:
-                yield
-            finally:
-                self._require_whole()
-                self._files.drop_definitions()
-
-    def restart(self) -> None:
-        """Every other client must be closed."""
+    def require_whole(self) -> None:
+        """Raises unless all that the engine has written since its start is whole."""
         with self._checking:
-            self._keeper.close()
-            self._start()
-
-    def close(self) -> None:
-        self._closed.set()
-        self._watcher.join()
-        self._keeper.close()
-        self._resources.close()
-
-    def _start(self) -> None:
-        self._files.mend()
-        self._keeper = self.connect()  # the engine stops when its last client closes
-        self._failed_writes = self._keeper.command(_FAILED_WRITES)
-        self._files.remove_failed_parts()
-        self.must_restart = False
-
-    def _require_whole(self) -> None:
-        with self._checking:
-            if not self.must_restart and self._keeper.command(_FAILED_WRITES) != self._failed_writes:
-                self.must_restart = True
-                self._files.note_failure()
-                self._keeper.command("SYSTEM STOP CLEANUP")
-                self._keeper.command("SYSTEM STOP MERGES")
+            if not self.must_restart and self._count_failures():
+                self._halt()
             if self.must_restart:
                 raise self.failure()
 
     def failure(self) -> DiskFull:
         return DiskFull(f"A write to {self.folder} failed, as on a full disk. Make room, and try again.")
 
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self.require_room(LEAST_BYTES)
+        yield
+        self.require_whole()
+
+    @contextmanager
+    def without_merges(self, table: str) -> Iterator[None]:
+        """For a block in which the table's old parts go at once, so that a failed merge could not be undone."""
+        with self._pausing:
+            self._command(f"SYSTEM STOP MERGES {table}")
+            try:
+                self.require_whole()
+                yield
+            except DiskFull:
+                with self._checking:  # the block could not set the table back; a start does
+                    self._halt()
+                raise
+            finally:
+                self._command(f"SYSTEM START MERGES {table}")
+
+    def restart(self) -> None:
+        """Every other client must be closed."""
+        with self._checking:
+            self._keeper.close()
+            try:
+                self._start()
+            except (ClickHouseError, OSError) as error:
+                raise self.failure() from error
+
+    def close(self) -> None:
+        self._closed.set()
+        self._watcher.join()
+        with suppress(StoreError, ClickHouseError):
+            self.require_whole()  # so that the next start removes what failed
+        self._keeper.close()
+        self._resources.close()
+
+    def _start(self) -> None:
+        torn_files.mend(self.folder, self._make_store)
+        self._keeper = self.connect()  # the engine stops when its last client closes
+        try:
+            self._keeper.command("SELECT count() FROM system.parts")  # every table has then checked its parts
+            torn_files.remove_failed_parts(self.folder)
+            self.must_restart = False
+            # Nothing reads the engine's status file, and a store on a full disk must still answer.
+            has_status = (self.folder / "status").read_bytes().count(b"\n") >= 3
+            if self._count_failures() > (0 if has_status else 1):
+                self._halt()
+        except BaseException:
+            self.must_restart = True
+            self._keeper.close()
+            raise
+
+    def _count_failures(self) -> int:
+        """Since the last count."""
+        known, Embedded._known_failures = Embedded._known_failures, int(str(self._keeper.command(_FAILED_WRITES)))
+        return Embedded._known_failures - known
+
+    def _halt(self) -> None:
+        if not self.must_restart:
+            self.must_restart = True
+            self._keeper.command("SYSTEM STOP CLEANUP")
+            self._keeper.command("SYSTEM STOP MERGES")
+            torn_files.note_failure(self.folder)
+
+    def _command(self, sql: str) -> None:
+        with self._checking:
+            if not self.must_restart:
+                self._keeper.command(sql)
+
     def _watch(self) -> None:
         while not self._closed.wait(WATCH_SECONDS):
             with suppress(StoreError, ClickHouseError):
-                self._require_whole()
+                self.require_whole()

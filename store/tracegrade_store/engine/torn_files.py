@@ -1,82 +1,82 @@
-"""Puts right the files that the embedded engine left cut short. Call it only while the engine is stopped."""
+"""Puts right the files that the embedded engine left cut short. It must be stopped meanwhile."""
 
 import os
+import re
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-_SECTOR = 512
+from tracegrade_store.engine.errors import StoreError
+
+_BLOCK = 4096
+_UUID = re.compile(rb"(?<= UUID ')[0-9a-f-]{36}")
+_NO_LIFETIME = re.compile(rb"(?<=\bold_parts_lifetime = )0\b")
 
 
-class TornFiles:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._metadata = folder, folder / "metadata"
-        self._spares = folder / "definitions.before"
-        self._failure = folder / "write.failed"
-
-    def keep_definitions(self) -> None:
-        """Links will do, which need no room: the engine replaces a definition, and never writes into one."""
-        draft = self._spares.with_suffix(".draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
-        for file in self._definitions():
-            os.link(file, draft / self._spare_of(file).name)
-        self.drop_definitions()
-        draft.rename(self._spares)
-
-    def drop_definitions(self) -> None:
-        with suppress(FileNotFoundError):  # renamed first, as a missing spare means that the table is new
-            shutil.rmtree(self._spares.rename(self._spares.with_suffix(".old")))
-
-    def note_failure(self) -> None:
-        with suppress(OSError):
-            self._failure.touch(exist_ok=False)
-
-    def mend(self) -> None:
-        """What is undone here is done again: a migration by the opening, and a deletion by the janitor."""
-        shutil.rmtree(self._spares.with_suffix(".old"), ignore_errors=True)
-        if self._spares.exists():
-            for file in [*self._definitions()]:
-                # A full disk cuts between blocks, perhaps just after a line.
-                if file.exists() and not (_is_whole(file) and file.stat().st_size % _SECTOR):
-                    self._undo(file)
-            self.drop_definitions()
-        for file in self._folder.glob("store/*/*/mutation_*.txt"):
-            if not _is_whole(file) or b"\ncommands: " not in file.read_bytes():
-                file.unlink()
-
-    def remove_failed_parts(self) -> None:
-        """Once started, the engine has set them aside, and gone back to the parts that they were made from."""
-        with suppress(FileNotFoundError):
-            failed_ns = self._failure.stat().st_mtime_ns
-            for part in self._folder.glob("store/*/*/detached/broken-on-start_*"):
-                if part.stat().st_ctime_ns >= failed_ns:
-                    shutil.rmtree(part)
-            self._failure.unlink()
-
-    def _undo(self, file: Path) -> None:
-        if (spare := self._spare_of(file)).exists():
-            if not spare.samefile(file):
-                # A view that was replaced waits under another name to be dropped. The engine would find it twice.
-                for other in [*self._definitions(), *self._folder.glob("metadata_dropped/*")]:
-                    if other.samefile(spare):
-                        other.unlink()
-                file.with_suffix(".sql.tmp").unlink(missing_ok=True)
-                os.link(spare, file.with_suffix(".sql.tmp"))
-                file.with_suffix(".sql.tmp").replace(file)
-        else:
-            if file.with_suffix("").is_symlink():  # a new database's way to its tables
-                file.with_suffix("").unlink()
+def mend(folder: Path, make_store: Callable[[Path], None]) -> None:
+    """`make_store` makes an empty store in a folder. Its definitions replace those that are torn."""
+    for file in folder.glob("store/*/*/mutation_*.txt"):  # a deletion that was refused; the janitor repeats it
+        if not re.search(rb"\ncommands: .*\n", file.read_bytes()):
             file.unlink()
+    for file in folder.glob("metadata_dropped/*.sql"):
+        if _is_torn(file):
+            file.unlink()
+    if torn := [file for file in _definitions(folder) if _is_torn(file)]:
+        with tempfile.TemporaryDirectory() as model:
+            make_store(Path(model))
+            for file in torn:
+                _define_anew(file.relative_to(folder), folder, Path(model))
+    for file in _definitions(folder):
+        # An erasure was interrupted. A failed merge would now lose its sources at once. One byte needs no room.
+        if found := _NO_LIFETIME.search(file.read_bytes()):
+            with file.open("r+b") as text:
+                os.pwrite(text.fileno(), b"9", found.start())
 
-    def _definitions(self) -> Iterator[Path]:
-        yield from self._metadata.glob("*.sql")
-        yield from self._metadata.glob("*/*.sql")
 
-    def _spare_of(self, file: Path) -> Path:
-        return self._spares / f"{file.parent.name}.{file.name}"
+def note_failure(folder: Path) -> None:
+    with suppress(OSError):
+        (folder / "write.failed").touch(exist_ok=False)
 
 
-def _is_whole(file: Path) -> bool:
-    return file.read_bytes().endswith(b"\n")
+def remove_failed_parts(folder: Path) -> None:
+    """For when the engine has started, set them aside, and gone back to the parts that they were made from."""
+    with suppress(FileNotFoundError):
+        failed_ns = (folder / "write.failed").stat().st_mtime_ns
+        for part in folder.glob("store/*/*/detached/broken-on-start_*"):
+            if part.stat().st_ctime_ns >= failed_ns:  # an earlier one had another cause, and may be an only copy
+                shutil.rmtree(part)
+        (folder / "write.failed").unlink()
+
+
+def _definitions(folder: Path) -> list[Path]:
+    return [*folder.glob("metadata/*.sql"), *folder.glob("metadata/*/*.sql")]
+
+
+def _is_torn(file: Path) -> bool:
+    """A full disk cuts between blocks, which may be just after a line."""
+    text = file.read_bytes()
+    return not text.endswith(b"\n") or len(text) % _BLOCK == 0
+
+
+def _define_anew(name: Path, folder: Path, model: Path) -> None:
+    """Migrations only add columns, so today's definition fits a table of any age."""
+    file = folder / name
+    if name.name.startswith("_tmp_replace_"):  # a view that never took its place
+        file.unlink()
+        return
+    # The rows are in a folder named by the UUID that the definition held, and a link still leads there.
+    link = name.with_suffix("") if len(name.parts) == 2 else Path("data", name.parent.name, name.stem)
+    if not (model / name).exists() or ((model / link).is_symlink() and not (folder / link).is_symlink()):
+        if file.read_bytes().endswith(b"\n"):  # whole, and of a whole number of blocks by chance
+            return
+        raise StoreError(f"{file} is cut short, and cannot be made again. Restore a backup.")
+    text = (model / name).read_bytes()
+    if (folder / link).is_symlink():
+        text = _UUID.sub((folder / link).readlink().name.encode(), text, count=1)
+    with (folder / "definition.draft").open("wb") as draft:
+        draft.write(text)
+        draft.flush()
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(file)

@@ -32,6 +32,7 @@ _SETTINGS: Settings = {
     "optimize_on_insert": 0,
     "compile_expressions": 0,
 }
+RESERVE_BYTES = 16 * 2**20  # of the disk: new spans leave it to verdicts, keys, erasure and retention
 _RESOURCE_TAG, _SENDER_TAGS, _ARRIVED_TAG = b"\x5a", (b"\x72", b"\x62", b"\x6a"), b"\x78"  # fields 11; 14, 12, 13; 15
 _Request = define(
     Request={"groups": (1, "repeated Group")}, Group={"resource": (1, "bytes"), "scopes": (2, "repeated bytes")}
@@ -43,6 +44,8 @@ def insert_requests(db: Database, requests: Iterable[tuple[bytes, Sender | str]]
 
     The collector prepares them: every span is valid, no field is unknown, and each value is one of intake.proto's.
     """
+    if db.engine:
+        db.engine.require_room(RESERVE_BYTES)
     rows = _rows(requests, arrived_ns)
     # The embedded client streams rows to a file, which spares fresh memory. The HTTP client retries only a whole body.
     schema, block = (_SCHEMA_BY_PATH, rows) if db.is_embedded else (_SCHEMA_BY_TEXT, b"".join(rows))

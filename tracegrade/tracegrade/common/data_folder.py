@@ -33,7 +33,8 @@ class DataFolder:
     def create(self) -> None:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.path).close()
+            with tempfile.TemporaryFile(dir=self.path) as probe:
+                probe.write(b"room")
         except OSError as error:
             raise UserError(f"cannot use {self.path} as the data folder: {error.strerror}") from None
 
