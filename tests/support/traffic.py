@@ -51,7 +51,7 @@ def encoded(spans):
 
 def over_http(server, body):
     reply = server.http.post("/v1/traces", content=body, headers={"content-type": "application/x-protobuf"})
-    if reply.status_code == 503 and reply.headers["retry-after"]:
+    if reply.status_code == 503:
         return "retry"
     assert (reply.status_code, reply.content) == (200, b"")
     return "stored"

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tracegrade_store.engine.errors import StoreError
 
-_BLOCK = 4096
+_SECTOR = 512
+_FAILURE = "write.failed"
 _UUID = re.compile(rb"(?<= UUID ')[0-9a-f-]{36}")
 _NO_LIFETIME = re.compile(rb"(?<=\bold_parts_lifetime = )0\b")
 
@@ -21,9 +22,9 @@ def mend(folder: Path, make_store: Callable[[Path], None]) -> None:
         if not re.search(rb"\ncommands: .*\n", file.read_bytes()):
             file.unlink()
     for file in folder.glob("metadata_dropped/*.sql"):
-        if _is_torn(file):
+        if _is_torn(file, folder):
             file.unlink()
-    if torn := [file for file in _definitions(folder) if _is_torn(file)]:
+    if torn := [file for file in _definitions(folder) if _is_torn(file, folder)]:
         with tempfile.TemporaryDirectory() as model:
             make_store(Path(model))
             for file in torn:
@@ -37,27 +38,27 @@ def mend(folder: Path, make_store: Callable[[Path], None]) -> None:
 
 def note_failure(folder: Path) -> None:
     with suppress(OSError):
-        (folder / "write.failed").touch(exist_ok=False)
+        (folder / _FAILURE).touch(exist_ok=False)
 
 
 def remove_failed_parts(folder: Path) -> None:
     """For when the engine has started, set them aside, and gone back to the parts that they were made from."""
     with suppress(FileNotFoundError):
-        failed_ns = (folder / "write.failed").stat().st_mtime_ns
+        failed_ns = (folder / _FAILURE).stat().st_mtime_ns
         for part in folder.glob("store/*/*/detached/broken-on-start_*"):
             if part.stat().st_ctime_ns >= failed_ns:  # an earlier one had another cause, and may be an only copy
                 shutil.rmtree(part)
-        (folder / "write.failed").unlink()
+        (folder / _FAILURE).unlink()
 
 
 def _definitions(folder: Path) -> list[Path]:
     return [*folder.glob("metadata/*.sql"), *folder.glob("metadata/*/*.sql")]
 
 
-def _is_torn(file: Path) -> bool:
+def _is_torn(file: Path, folder: Path) -> bool:
     """A full disk cuts between blocks, which may be just after a line."""
     text = file.read_bytes()
-    return not text.endswith(b"\n") or len(text) % _BLOCK == 0
+    return not text.endswith(b"\n") or (len(text) % _SECTOR == 0 and (folder / _FAILURE).exists())
 
 
 def _define_anew(name: Path, folder: Path, model: Path) -> None:
