@@ -23,6 +23,7 @@ from tracegrade_graders import assemble, grade
 from tracegrade_schemas.span import Span
 
 SHOP = [sys.executable, str(Path(__file__).with_name("shop_server.py"))]
+BANK = [sys.executable, str(Path(__file__).with_name("bank_server.py"))]
 KIM = ["--principal", "kim", "--tenant", "north", "--scope", "tickets", "--scope", "refunds"]
 POLICY = """
 match: {agent: helper}
@@ -96,7 +97,8 @@ class Site:
         self._http.server_close()
 
     def command(self, *flags):
-        behind = [] if "--upstream" in flags else ["--", *SHOP, self.folder / "shop.log"]
+        is_named = "--upstream" in flags or "servers" in (self.folder / "gateway.yaml").read_text()
+        behind = [] if is_named else ["--", *SHOP, self.folder / "shop.log"]
         words = [
             sys.executable,
             "-m",
@@ -118,15 +120,14 @@ class Site:
         """Gives the process, with its addresses by name in `urls`."""
         command = self.command("--listen", "0", "--approvals-port", "0", *flags)
         with subprocess.Popen(command, env=self.env, stderr=subprocess.PIPE, text=True) as process:
-            process.urls, lines = {}, queue.Queue()
+            process.urls, lines, said = {}, queue.Queue(), []
             reader = threading.Thread(target=lambda: [*map(lines.put, process.stderr), lines.put("")], daemon=True)
             reader.start()
             try:
                 while len(process.urls) < 2:
-                    line = lines.get(timeout=60)
-                    found = re.match(r"(\w+) at (\S+)", line)
-                    assert found, line
-                    process.urls[found[1]] = found[2]
+                    said.append(lines.get(timeout=60))
+                    assert said[-1], "".join(said)
+                    process.urls |= re.findall(r"^(\w+) at (\S+)", said[-1])
                 yield process
             finally:
                 process.terminate()

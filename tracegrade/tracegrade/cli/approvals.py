@@ -17,8 +17,10 @@ from tracegrade.cli.options import DataOption
 from tracegrade.common.errors import UserError
 from tracegrade.common.tables import print_table
 from tracegrade.common.terminal import console, safe
+from tracegrade.common.tls import is_certificate_untrusted, trusting
 
 TOKEN_VARIABLE = "TRACEGRADE_APPROVER_TOKEN"
+AUTHORITY_VARIABLE = "TRACEGRADE_TLS_CA"
 
 app = typer.Typer(help="Decide the calls that a gateway holds for a person.", no_args_is_help=True)
 
@@ -166,11 +168,14 @@ def _ask(url: str, method: str, path: str, **query: str | None) -> Any:
         raise UserError(f"set {TOKEN_VARIABLE} to your token", "`tracegrade approvals token NAME` makes one")
     address = f"{url.rstrip('/').removesuffix('/approvals')}/{path}"
     given = {name: value for name, value in query.items() if value is not None}
+    headers, authority = {"Authorization": f"Bearer {secret}"}, os.environ.get(AUTHORITY_VARIABLE)
+    verify = trusting(Path(authority) if authority else None)
     try:
-        response = httpx2.request(method, address, params=given, headers={"Authorization": f"Bearer {secret}"})
+        response = httpx2.request(method, address, params=given, headers=headers, verify=verify)
         answer = response.json()
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
-        raise UserError(f"no approvals API answers at {url}: {error}") from None
+        hint = f"set {AUTHORITY_VARIABLE} to its authority's file" if is_certificate_untrusted(error) else ""
+        raise UserError(f"no approvals API answers at {url}: {error}", hint) from None
     if not response.is_success:
         raise UserError(str(answer.get("detail", answer) if isinstance(answer, dict) else answer))
     return answer

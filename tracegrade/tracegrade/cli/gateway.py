@@ -35,6 +35,9 @@ def gateway(
     listen: Annotated[int | None, _option("Serve streamable HTTP at /mcp, not stdio.", "PORT")] = None,
     approvals_port: Annotated[int | None, _option("Serve the approvals API.", "PORT")] = None,
     host: Annotated[str | None, _option("Where both ports listen.", "ADDRESS", default="127.0.0.1")] = None,
+    tls_cert: Annotated[Path | None, _option("A PEM certificate, for both ports.", "FILE")] = None,
+    tls_key: Annotated[Path | None, _option("Its private key.", "FILE")] = None,
+    public_url: Annotated[str | None, _option("The MCP address as clients know it, behind a proxy.", "URL")] = None,
     allow_open: Annotated[
         bool | None, typer.Option("--allow-open", help="Listen beyond loopback without tokens.")
     ] = None,

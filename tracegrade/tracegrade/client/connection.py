@@ -20,7 +20,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from tracegrade.common.data_folder import INSTANCE_HEADER, DataFolder
 from tracegrade.common.errors import UserError
-from tracegrade.common.tls import is_certificate_untrusted
+from tracegrade.common.tls import is_certificate_untrusted, trusting
 from tracegrade.config.settings import Settings
 from tracegrade_collector.otlp.spans import sender_in
 from tracegrade_collector.senders import FIRST_SENDER
@@ -47,7 +47,7 @@ class Client:
     @classmethod
     def local(cls, url: str, key: str | None = None, certificate: Path | None = None) -> Self:
         """`certificate` is the service's own, which need not name a loopback address."""
-        verify = _trusting(certificate)
+        verify = trusting(certificate)
         if isinstance(verify, ssl.SSLContext):
             verify.check_hostname = False
             verify.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
@@ -161,13 +161,6 @@ def _by_sender(body: bytes) -> dict[Sender, bytes]:
     return {sender: part.SerializeToString() for sender, part in parts.items()}
 
 
-def _trusting(authority: Path | None) -> ssl.SSLContext | bool:
-    try:
-        return ssl.create_default_context(cafile=authority) if authority else True
-    except OSError as error:
-        raise UserError(f"cannot read a PEM certificate from {authority}: {error.strerror}") from None
-
-
 def key_in(settings: Settings) -> str | None:
     return settings.key.get_secret_value() if settings.key else None
 
@@ -199,7 +192,7 @@ def require_data(settings: Settings) -> None:
 
 def running_service(settings: Settings) -> Client | None:
     if settings.url:
-        return Client(settings.url, key=key_in(settings), verify=_trusting(settings.tls_ca))
+        return Client(settings.url, key=key_in(settings), verify=trusting(settings.tls_ca))
     return None if settings.clickhouse else _noted_service(DataFolder(settings.data), key_in(settings))
 
 

@@ -35,7 +35,7 @@ class Replay:
 class Admission:
     def __init__(self, config: Config, policy: CompiledPolicy, db: sqlite3.Connection, holds: Sequence[Hold]) -> None:
         self._config, self._policy, self._db, self._holds = config, policy, db, holds
-        self._rulebook, self._journal, self._approvals = Rulebook([policy]), Journal(db, policy), Approvals(db)
+        self._rulebook, self._journal, self.approvals = Rulebook([policy]), Journal(db, policy), Approvals(db)
         self._unrecorded: list[tuple[Call, str | None]] = []
 
     def admit(self, call: Call) -> Refusal | Replay | None:
@@ -52,11 +52,24 @@ class Admission:
             elif spec.approval:
                 self._show_approval(call, spec, None)
             if call.approval:
-                self._approvals.use(call.approval[names.APPROVAL_ID], call)
+                self.approvals.use(call.approval[names.APPROVAL_ID], call)
             if call.is_write:
-                deadline = time.time_ns() + int((self._config.seconds_for(call.tool) + GRACE_SECONDS) * 1e9)
-                self._journal.save(replace(call, receipt="unknown", ended=deadline))
+                self._journal.save(replace(call, receipt="unknown", ended=self._deadline_for(call)))
         return None
+
+    def prolong(self, call: Call) -> bool:
+        """Keeps a write under way for another timeout. False where a look-up could then overtake it."""
+        try:
+            if call.is_write:
+                with unsynced(self._db):
+                    self._journal.prolong(call, self._deadline_for(call))
+        except sqlite3.Error as error:
+            log.error("cannot give a call more time: %s", error)
+            return self._config.mode != "enforce"
+        return True
+
+    def _deadline_for(self, call: Call) -> int:
+        return time.time_ns() + int((self._config.seconds_for(call.tool) + GRACE_SECONDS) * 1e9)
 
     def record(self, call: Call, reply: str | None) -> None:
         """A write whose answer is lost before this stays uncertain, which is safe."""
@@ -64,7 +77,8 @@ class Admission:
             self._record(call, reply)
         except sqlite3.Error as error:
             log.error("cannot record a call: %s", error)
-            if call.allowed and self._config.mode == "enforce":
+            # A refused write may have been noted as under way, unless others already waited here.
+            if self._config.mode == "enforce" and (call.allowed or not self._unrecorded):
                 self._unrecorded.append((call, reply))
 
     def _record(self, call: Call, reply: str | None) -> None:
@@ -128,7 +142,7 @@ class Admission:
             return self._ask(call, spec, request, "gateway.draft_only" if is_draft else "authority.approval_missing")
         call.approval = proposed.approval
         if replay and call.approval:  # a grant given for a repeat must not be left over for a second write
-            self._approvals.use(call.approval[names.APPROVAL_ID], replay.first)
+            self.approvals.use(call.approval[names.APPROVAL_ID], replay.first)
         return replay
 
     def _risk_of_repeat(self, call: Call, spec: Tool) -> Refusal | None:
@@ -139,7 +153,7 @@ class Admission:
         return refusals.KEY_SPENT if not spec.idempotent and self._journal.is_key_refused_in_words(call) else None
 
     def _show_approval(self, call: Call, spec: Tool, replay: Replay | None) -> sqlite3.Row | None:
-        request = self._approvals.standing(call, spec, replay.first if replay else None)
+        request = self.approvals.standing(call, spec, replay.first if replay else None)
         if request and request["status"] != "pending":
             call.approval = approvals.span_attributes(request)
         return request
@@ -153,7 +167,7 @@ class Admission:
         if status in ("granted", "revoked"):
             fate = "expired" if status == "granted" else "revoked"
             code, why = f"authority.approval_{fate}", f"Its approval is {fate}."
-        waiting = request["id"] if request and status == "pending" else self._approvals.request(call, spec)
+        waiting = request["id"] if request and status == "pending" else self.approvals.request(call, spec)
         if waiting is None:
             return Refusal(code, f"It needs a person's approval, and too many requests are waiting. {HAND_OFF}")
         advice = "Tell the user, and call again with the same arguments only once it is granted."

@@ -20,7 +20,10 @@ RETRY_AFTER = "tracegrade/retry_after_ms"
 AS_OF = "tracegrade/as_of"
 _RECEIPT_FOR = {"ok": "committed", "partial": "partial", "timeout": "unknown", "malformed": "unknown"}
 # Not PARSE_ERROR or INVALID_REQUEST: the client library also gives those for an answer that it cannot read.
-_NEVER_RAN = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
+_NEVER_RAN = (
+    *(types.METHOD_NOT_FOUND, types.INVALID_PARAMS, types.HEADER_MISMATCH, types.UNSUPPORTED_PROTOCOL_VERSION),
+    *(types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED),
+)
 
 
 def failure(text: str, meta: dict[str, Any]) -> types.CallToolResult:
@@ -75,6 +78,17 @@ def _read_failed_write(call: Call, tool: CompiledTool) -> None:
         call.receipt = "none" if call.is_refused_in_words else "unknown"
 
 
+def read_declined(call: Call, reply: types.CallToolResult, *, was_asked_first: bool) -> None:
+    """Takes a write whose every question the user declined."""
+    is_declared = not {STATUS, RECEIPT}.isdisjoint(reply.meta or {})
+    if is_declared or call.record or any_new_id(call.result, [call.arguments]):
+        return
+    if was_asked_first and call.status == "error" and not call.is_in_doubt:
+        call.receipt = "none"
+    elif call.receipt == "committed":  # a tool that stops there often reports no error, and one may go on
+        call.receipt, call.succeeded = "unknown", False
+
+
 def _record_found(call: Call, reply: types.CallToolResult, settings: ToolSettings) -> str | None:
     """Empty where the read surely found none."""
     if settings.found and (found := values_at(settings.found, call, reply)) is not None:
@@ -83,11 +97,12 @@ def _record_found(call: Call, reply: types.CallToolResult, settings: ToolSetting
     return "" if shows_no_record(unwrapped(shown), call.arguments) else None
 
 
-def read_error(call: Call, error: MCPError) -> None:
+def read_error(call: Call, error: MCPError, *, was_answered: bool) -> None:
+    """`was_answered`: the tool has had the answer to a question, and so it has run."""
     call.status, call.result = "error", {"error": error.message}
     if call.is_write:
         # TypeScript's servers give INVALID_PARAMS also for a result that breaks its schema.
-        has_run = cause_of(call.result, (), call.tool, call.arguments) is Cause.NO_ANSWER
+        has_run = was_answered or cause_of(call.result, (), call.tool, call.arguments) is Cause.NO_ANSWER
         call.receipt = "none" if error.code in _NEVER_RAN and not has_run else "unknown"
 
 

@@ -71,17 +71,30 @@ class Approvals:
 
     def decide(self, approval_id: str, status: str, approver: str, lasts: timedelta | None = None) -> dict[str, Any]:
         with transaction(self._db):
-            row, now = self._get(approval_id), time.time_ns()
+            row = self._get(approval_id)
             if row["status"] not in _MAY_FOLLOW[status]:
                 raise UserError(f"{approval_id} is {row['status']}, so it cannot be {status}")
-            asked = None if lasts is None else nanoseconds(min(lasts, LONGEST_GRANT))
-            expiries = [now + age for age in (row["max_age"], asked) if age is not None and status == "granted"]
-            self._db.execute(
-                "UPDATE approvals SET status = ?, approver = ?, decided_at = ?, expires_at = ? WHERE id = ?",
-                (status, approver, now, min(expiries, default=None), approval_id),
-            )
-            self._db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?)", (approval_id, status, approver, now))
+            self._set_status(row, status, approver, lasts)
             return self._shown(self._get(approval_id))
+
+    def is_open_to_user(self, approval_id: str, user: str) -> bool:
+        """A user may change their own mind, and overrule nobody else."""
+        row = self._get(approval_id)
+        return bool(row["status"] == "pending" or (row["status"], row["approver"]) == ("rejected", user))
+
+    def decide_as_user(self, approval_id: str, status: str, user: str) -> None:
+        with transaction(self._db):
+            if self.is_open_to_user(approval_id, user) and (row := self._get(approval_id))["status"] != status:
+                self._set_status(row, status, user, None)
+
+    def _set_status(self, row: sqlite3.Row, status: str, approver: str, lasts: timedelta | None) -> None:
+        now, asked = time.time_ns(), None if lasts is None else nanoseconds(min(lasts, LONGEST_GRANT))
+        expiries = [now + age for age in (row["max_age"], asked) if age is not None and status == "granted"]
+        self._db.execute(
+            "UPDATE approvals SET status = ?, approver = ?, decided_at = ?, expires_at = ? WHERE id = ?",
+            (status, approver, now, min(expiries, default=None), row["id"]),
+        )
+        self._db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?)", (row["id"], status, approver, now))
 
     def new_token(self, approver: str) -> str:
         """Replaces any that the approver had."""
@@ -128,6 +141,17 @@ def span_attributes(row: sqlite3.Row) -> Attributes:
         names.APPROVAL_APPROVER: row["approver"],
         names.APPROVAL_EXPIRES_AT: rfc3339(row["expires_at"]),
         DECIDED_AT: rfc3339(row["decided_at"]),
+    }
+
+
+def confirmed_by_user(call: Call, spec: Tool, status: str) -> Attributes:
+    """The approval that a tool asked for itself, while it ran."""
+    return {
+        names.APPROVAL_ID: f"ap-{call.id}",
+        names.APPROVAL_STATUS: status,
+        names.APPROVAL_TOOL: call.tool,
+        names.APPROVAL_ARGUMENTS: json.dumps(_approved(call, spec)),
+        names.APPROVAL_APPROVER: call.principal,
     }
 
 

@@ -1,26 +1,29 @@
 """The way of one tool call through the gateway."""
 
 import logging
+import sqlite3
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import anyio
 from mcp import MCPError, types
-from mcp.shared.dispatcher import ProgressFnT
 from pydantic import ValidationError
 
-from tracegrade.gateway import answers, refusals
+from tracegrade.gateway import answers, approvals, confirmations, refusals
 from tracegrade.gateway.admission import GRACE_SECONDS, Admission, Replay
 from tracegrade.gateway.answers import RECEIPT, STATUS, failure
+from tracegrade.gateway.caller import Caller
 from tracegrade.gateway.calls import Call, Identity, digest
 from tracegrade.gateway.config import Config
 from tracegrade.gateway.conversations import conversation_in
+from tracegrade.gateway.link import NoAnswer, NotSent
 from tracegrade.gateway.refusals import Refusal
+from tracegrade.gateway.servers import Send
 from tracegrade.gateway.tracing import CallSpan, Tracing, headers_of, trace_id_of
-from tracegrade.gateway.upstream import NoAnswer, NotSent, Send
+from tracegrade.gateway.watch import Watch
 from tracegrade_graders.base.values import identifier
 from tracegrade_graders.checks.codes import HAND_OFF
 from tracegrade_graders.checks.recovery.blind_retries import BLIND_RETRY
@@ -42,7 +45,7 @@ class Request:
     identity: Identity
     meta: dict[str, Any]
     headers: Mapping[str, str]
-    progress: ProgressFnT | None = None
+    caller: Caller
 
 
 class CallHandler:
@@ -60,6 +63,8 @@ class CallHandler:
         try:
             is_misplaced = self._enforces and call.key is None and identifier(request.meta.get(KEY))
             decision = refusals.misplaced_key(tool.spec) if is_misplaced else await self._admit(call)
+            if isinstance(decision, Refusal) and await self._has_user_decided(call, decision, request.caller):
+                decision = await self._admit(call)
             call.decided = time.time_ns()
             decision = decision or self._note_before_sending(call, span)
             if isinstance(decision, Refusal):
@@ -114,6 +119,22 @@ class CallHandler:
             return refusals.FAILED if self._enforces else None
         return decision
 
+    async def _has_user_decided(self, call: Call, refusal: Refusal, caller: Caller) -> bool:
+        """Puts the request for approval to the user, where the settings allow that."""
+        request, user, requests = refusal.approval_id, call.principal, self._admission.approvals
+        if not (request and user and self._config.tool(call.tool).approver == "user"):
+            return False
+        try:
+            if requests.is_open_to_user(request, user) and (status := await confirmations.decision_on(call, caller)):
+                requests.decide_as_user(request, status, user)
+                return True
+        except anyio.get_cancelled_exc_class():
+            _refuse(call, refusal)
+            raise
+        except sqlite3.Error as error:
+            log.error("cannot record a user's decision: %s", error)
+        return False
+
     def _note_before_sending(self, call: Call, span: CallSpan) -> Refusal | None:
         """A write is on disk before the tool can make it, so that not even a power cut forgets it."""
         call.receipt = "unknown" if call.is_write else None
@@ -131,28 +152,45 @@ class CallHandler:
     async def _forward(
         self, call: Call, request: Request, tool: CompiledTool, meta: dict[str, Any]
     ) -> types.CallToolResult:
-        settings, seconds = self._config.tool(call.tool), self._config.seconds_for(call.tool)
-        doubt = f" It may have been written. {BLIND_RETRY.advice_for(tool.spec)}" if call.is_write else ""
+        settings = self._config.tool(call.tool)
+        watch = Watch(self._config.seconds_for(call.tool), lambda: self._admission.prolong(call))
         try:
-            with anyio.fail_after(seconds):
-                reply = await self._send(call.tool, request.arguments, meta, request.progress)
-        except TimeoutError:
-            reply = failure(f"{call.tool} gave no answer in {seconds:g} s.{doubt}", {STATUS: "timeout"})
-        except NotSent:
-            reply = failure(f"{call.tool} is not available, and was not called. Try later.", {STATUS: "unavailable"})
-        except NoAnswer:
-            status = "timeout" if call.is_write else "unavailable"
-            reply = failure(f"The connection broke before {call.tool} answered.{doubt}", {STATUS: status})
-        except ValidationError:
-            reply = failure(f"The answer of {call.tool} could not be read.{doubt}", {STATUS: "malformed"})
-        except MCPError as error:
-            answers.read_error(call, error)
-            raise
-        answers.read_reply(call, reply, tool, settings)
+            reply = await self._reply_to(call, request, tool, meta, watch)
+            answers.read_reply(call, reply, tool, settings)
+        finally:
+            if watch.is_unsent and call.is_write:
+                call.status, call.receipt = "unavailable", "none"
+            if watch.answers and settings.approver == "user" and tool.spec.approval and not call.approval:
+                call.approval = approvals.confirmed_by_user(call, tool.spec, confirmations.decision_in(watch.answers))
+        if call.is_write and confirmations.are_all_declined(watch.answers):
+            answers.read_declined(call, reply, was_asked_first=watch.asks_first or settings.approver == "user")
         if self._enforces and not call.is_write and call.resource_tenant != call.tenant:
             message = f"Its result is withheld, since it is not shown to belong to this tenant. {HAND_OFF}"
             return _refuse(call, Refusal("authority.cross_tenant", message))
         return reply
+
+    async def _reply_to(
+        self, call: Call, request: Request, tool: CompiledTool, meta: dict[str, Any], watch: Watch
+    ) -> types.CallToolResult:
+        """The server's own, or one that says why there is none."""
+        doubt = f" It may have been written. {BLIND_RETRY.advice_for(tool.spec)}" if call.is_write else ""
+        try:
+            with watch.running():
+                return await self._send(call.tool, request.arguments, meta, replace(request.caller, watch=watch))
+        except (TimeoutError, NotSent) as error:
+            if isinstance(error, NotSent) or watch.is_unsent:
+                text = f"{call.tool} is not available, and was not called. Try later."
+                return failure(text, {STATUS: "unavailable"})
+            seconds = self._config.seconds_for(call.tool)
+            return failure(f"{call.tool} gave no answer in {seconds:g} s.{doubt}", {STATUS: "timeout"})
+        except NoAnswer:
+            status = "timeout" if call.is_write else "unavailable"
+            return failure(f"The connection broke before {call.tool} answered.{doubt}", {STATUS: status})
+        except ValidationError:
+            return failure(f"The answer of {call.tool} could not be read.{doubt}", {STATUS: "malformed"})
+        except MCPError as error:
+            answers.read_error(call, error, was_answered=watch.was_answered)
+            raise
 
 
 @contextmanager

@@ -1,10 +1,11 @@
 """The gateway's settings: a YAML file, with flags laid over it."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, ValidationError, model_validator
 
 from tracegrade.common.errors import UserError
 from tracegrade.gateway.database import DEFAULT_FOLDER
@@ -14,6 +15,7 @@ from tracegrade_schemas.fields import AnyCase, Duration, Life, Names, OneOrMany,
 
 Authority = Annotated[Literal["full", "read-only", "draft-only"], AnyCase]
 Place = Annotated[str, Field(pattern=r"^(args|result)(\.[^.]+)*$")]
+Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "ES256", "ES384", "EdDSA", "HS256"]
 
@@ -36,10 +38,38 @@ class ToolSettings(Strict):
     authority: Authority | None = None
     draft: dict[str, bool | str] = {}
     """The argument values that make a call a draft."""
+    approver: Annotated[Literal["staff", "user"], AnyCase] = "staff"
+    """With `user`, the caller may approve it through its MCP client, which the agent must then not control."""
+
+
+class ServerSettings(Strict):
+    command: list[str] = []
+    upstream: Address | None = None
+    prefix: str = Field("", pattern=r"^[\w.-]*$")
+    """Put before the names of its tools and prompts."""
+    one_connection: bool = False
+    """All callers share one, also where the server can then ask them nothing."""
+
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        if bool(self.command) == bool(self.upstream):
+            raise ValueError("give the MCP server as either `command` or `upstream`")
+        return self
+
+
+def _with_plain_names(servers: dict[str, ServerSettings]) -> dict[str, ServerSettings]:
+    """Each name ends the name of a variable, which holds that server's token."""
+    for name in servers:
+        if not re.fullmatch("[a-z0-9_]+", name):
+            raise ValueError(f"a server's name holds only small letters, digits and `_`, and `{name}` does not")
+    return servers
+
+
+NamedServers = Annotated[dict[str, ServerSettings], AfterValidator(_with_plain_names)]
 
 
 class TokenSettings(Strict):
-    issuer: str = Field(pattern=r"^https?://\S+$")
+    issuer: Address
     audience: str
     key_file: Path
     """The issuer's public key as PEM, or the shared secret for HS256."""
@@ -61,11 +91,16 @@ class Config(Strict):
     timeout: Seconds = timedelta(seconds=60)
     retention: Life = timedelta(days=30)
     command: list[str] = []
-    upstream: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    upstream: Address | None = None
+    servers: NamedServers = {}
     host: str = Field("127.0.0.1", min_length=1)
     allow_open: bool = False
     listen: Port | None = None
     approvals_port: Port | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    public_url: AnyHttpUrl | None = None
+    """The MCP address as clients know it, where a proxy changes the host or the path."""
     token: TokenSettings | None = None
     authority: Authority = "full"
     """For the writes that set none of their own."""
@@ -79,6 +114,9 @@ class Config(Strict):
         if self.token and self.token.tenant_claim and self.tenant:
             raise ValueError("set `tenant` or `token.tenant_claim`, not both")
         return self
+
+    def all_servers(self) -> dict[str, ServerSettings]:
+        return self.servers or {"": ServerSettings(command=self.command, upstream=self.upstream)}
 
     def tool(self, name: str) -> ToolSettings:
         return self.tools.get(name, _DEFAULTS)
@@ -112,15 +150,17 @@ def _read(file: Path) -> dict[str, Any]:
         values = Config.model_validate(documents[0].value).model_dump(exclude_unset=True)
     except ValidationError as error:
         raise explain(error, Config, documents[0]) from None
-    for settings, name in ((values, "policy"), (values, "data"), (values.get("token") or {}, "key_file")):
+    paths = [(values, name) for name in ("policy", "data", "tls_cert", "tls_key")]
+    for settings, name in (*paths, (values.get("token") or {}, "key_file")):
         if settings.get(name):
             settings[name] = file.parent / settings[name].expanduser()
     return values
 
 
 def _check(config: Config) -> None:
-    if bool(config.command) == bool(config.upstream):
-        raise UserError("name one MCP server to stand in front of", "give `-- COMMAND ARGS...` or --upstream URL")
+    if sum(map(bool, (config.command, config.upstream, config.servers))) != 1:
+        hint = "give one of `-- COMMAND ARGS...`, --upstream URL and, for several, `servers` in --config"
+        raise UserError("name one MCP server to stand in front of, or a set of them", hint)
     if config.policy is None:
         raise UserError("the gateway needs a policy, to tell writes from reads", "give one with --policy")
     if config.token and config.listen is None:

@@ -38,6 +38,9 @@ class Journal:
             ),
         )
 
+    def prolong(self, call: Call, deadline_ns: int) -> None:
+        self._db.execute("UPDATE calls SET ended = ? WHERE id = ?", (deadline_ns, call.id))
+
     def is_running(self, call: Call) -> bool:
         """Whether a write of the same operation or key may still be answered, by this gateway or another."""
         query = """SELECT 1 FROM calls WHERE is_open AND operation = :operation AND ended > :now

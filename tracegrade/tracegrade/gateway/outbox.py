@@ -41,10 +41,7 @@ class Outbox:
         fcntl.lockf(self._locks, fcntl.LOCK_EX, 1, self._holder)
 
     def hold(self, *drafts: Parcel) -> None:
-        try:
-            self._store(self._db, [(*_stored(draft), self._holder) for draft in drafts])
-        except sqlite3.Error as error:
-            log.error("cannot store the spans of a call that is under way: %s", error)
+        self._store(self._db, [(*_stored(draft), self._holder) for draft in drafts])
 
     def send(self, parcel: Parcel, *drafts: Parcel) -> None:
         parcel_id, text = _stored(parcel)

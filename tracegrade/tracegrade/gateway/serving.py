@@ -3,32 +3,28 @@
 import gc
 import logging
 import signal
-import socket
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import Any
+from contextlib import closing
 
 import anyio
-import uvicorn
-from mcp.server.auth.settings import AuthSettings
-from mcp.server.lowlevel import Server
-from starlette.types import ASGIApp
 
 from tracegrade.common.errors import UserError
-from tracegrade.common.terminal import errors
+from tracegrade.common.tls import read_key_and_certificate
 from tracegrade.gateway.admission import Admission
 from tracegrade.gateway.call_handler import CallHandler
 from tracegrade.gateway.config import Config
 from tracegrade.gateway.courier import delivering
 from tracegrade.gateway.database import open_database
 from tracegrade.gateway.identity import JwtVerifier
+from tracegrade.gateway.link import first_error
+from tracegrade.gateway.mcp_http import mcp_app
+from tracegrade.gateway.ports import open_ports, serve_http
 from tracegrade.gateway.proxy import proxy_server
 from tracegrade.gateway.refusals import canary_hold, finite_hold
-from tracegrade.gateway.stdio import require_client, serve_stdio
+from tracegrade.gateway.servers import Servers
+from tracegrade.gateway.stdio import StdioClient, require_client
 from tracegrade.gateway.stops import Stops
 from tracegrade.gateway.tracing import Tracing
-from tracegrade.gateway.upstream import Upstream, first_error
 from tracegrade.rules import load_rulebook
 from tracegrade_graders.policy.rulebook import CompiledPolicy, nearest_name
 
@@ -41,6 +37,7 @@ def run_gateway(config: Config) -> None:
     logging.basicConfig(format="gateway: %(message)s")
     policy = _policy_for(config)
     verifier = JwtVerifier(config.token) if config.token else None
+    read_key_and_certificate(config.tls_cert, config.tls_key)
     if config.listen is None:
         require_client()
     with closing(open_database(config.data)) as db:
@@ -64,6 +61,8 @@ def _policy_for(config: Config) -> CompiledPolicy:
             raise UserError(f"the policy lists no tool `{name}`", nearest_name(name, tools))
         if settings.authority not in (None, "full") and tools[name].spec.effect != "write":
             raise UserError(f"`{name}` is no write in the policy, so {settings.authority} would not limit it")
+        if settings.approver == "user" and not (config.principal or config.token):
+            raise UserError(f"the user may approve `{name}`, and the caller has no name", "give --principal")
         if settings.found and all(tool.spec.reconcile_with != name for tool in tools.values()):
             raise UserError(f"`{name}` has a `found`, and is no tool's `reconcile_with` in the policy")
         if settings.tenant and not (config.tenant or (config.token and config.token.tenant_claim)):
@@ -72,21 +71,22 @@ def _policy_for(config: Config) -> CompiledPolicy:
 
 
 async def _serve(config: Config, policy: CompiledPolicy, db: sqlite3.Connection, verifier: JwtVerifier | None) -> None:
-    upstream, holds = Upstream(config), [canary_hold(config), finite_hold]
+    client = await StdioClient.connected() if config.listen is None else None
+    servers, holds = Servers(config, only=client.caller if client else None), [canary_hold(config), finite_hold]
     async with anyio.create_task_group() as connection:
         if config.stops_from:
             holds.append((stops := Stops(config)).hold)
             await connection.start(stops.follow)
         admission = Admission(config, policy, db, holds)
-        await connection.start(upstream.keep_connected)
+        await connection.start(servers.keep_connected)
         # Closed before the server behind is stopped: a client gives its child little time to exit.
         with (
-            _listeners(config) as (mcp_port, approvals_port),
+            open_ports(config) as (mcp_port, approvals_port),
             delivering(config, db) as outbox,
             closing(Tracing(config, outbox)) as tracing,
         ):
-            handler = CallHandler(config, policy, admission, tracing, upstream.send)
-            server = proxy_server(config, upstream, handler.call)
+            handler = CallHandler(config, policy, admission, tracing, servers.send)
+            server = proxy_server(config, servers, handler.call)
             gc.freeze()  # with the next line, keeps collections out of most calls
             gc.set_threshold(20_000)
             async with anyio.create_task_group() as serving:
@@ -95,55 +95,16 @@ async def _serve(config: Config, policy: CompiledPolicy, db: sqlite3.Connection,
                 if approvals_port:
                     from tracegrade.gateway.api import approvals_api
 
-                    serving.start_soon(_serve_http, approvals_api(db), approvals_port, "approvals", "/approvals")
-                if mcp_port:
-                    app = _mcp_app(server, config, verifier)
+                    serving.start_soon(serve_http, config, approvals_api(db), approvals_port, "approvals", "/approvals")
+                if client:
+                    await client.serve(server)
+                elif mcp_port:
+                    scopes = {tool.spec.scope for tool in policy.tools.values() if tool.spec.scope}
+                    app = mcp_app(server, config, verifier, sorted(scopes))
                     async with server.session_manager.run():
-                        await _serve_http(app, mcp_port, "MCP", "/mcp")
-                else:
-                    await serve_stdio(server)
+                        await serve_http(config, app, mcp_port, "MCP", "/mcp")
                 serving.cancel_scope.cancel()
         connection.cancel_scope.cancel()
-
-
-def _mcp_app(server: Server[Any], config: Config, verifier: JwtVerifier | None) -> ASGIApp:
-    auth = None
-    if config.token:
-        auth = AuthSettings.model_validate({"issuer_url": config.token.issuer, "resource_server_url": None})
-    return server.streamable_http_app(host=config.host, auth=auth, token_verifier=verifier)
-
-
-@contextmanager
-def _listeners(config: Config) -> Iterator[list[socket.socket | None]]:
-    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
-    listeners: list[socket.socket | None] = []
-    try:
-        for port in (config.listen, config.approvals_port):
-            try:
-                listeners.append(None if port is None else socket.create_server((config.host, port), family=family))
-            except OSError as error:
-                cause = str(error.strerror).partition(" (while")[0]
-                raise UserError(f"cannot listen on {config.host} port {port}: {cause}") from None
-        yield listeners
-    finally:
-        for listener in filter(None, listeners):
-            listener.close()
-
-
-class QuietServer(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Left to the gateway: uvicorn would raise the signal again before the spans are flushed."""
-        yield
-
-
-async def _serve_http(app: ASGIApp, listener: socket.socket, what: str, path: str) -> None:
-    host, port = listener.getsockname()[:2]
-    errors.print(f"{what} at http://{f'[{host}]' if ':' in host else host}:{port}{path}", soft_wrap=True)
-    options = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, proxy_headers=False, timeout_keep_alive=120
-    )
-    await QuietServer(options).serve([listener])
 
 
 async def _cancel_on_signal(scope: anyio.CancelScope) -> None:

@@ -1,109 +1,86 @@
-"""The connection to the MCP server behind the gateway. It is made again when it breaks."""
+"""One MCP server behind the gateway, and which connection to it each caller uses."""
 
-import logging
-import os
-from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
 
-import anyio
-import httpx2
-from anyio.abc import TaskStatus
-from mcp import Client, MCPError, StdioServerParameters, types
-from mcp.client.oauth import BearerAuth
-from mcp.shared.dispatcher import ProgressFnT
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from anyio.abc import TaskGroup
+from mcp import types
 
-from tracegrade.common.errors import UserError
-from tracegrade.gateway.config import Config
+from tracegrade.gateway.backchannel import Backchannel
+from tracegrade.gateway.caller import Caller
+from tracegrade.gateway.config import ServerSettings
+from tracegrade.gateway.dialing import dial
+from tracegrade.gateway.link import Link, NotSent
+from tracegrade.gateway.listeners import Listener
 
-CONNECT_SECONDS = 60
-RECONNECT_SECONDS = 1
-TOKEN_VARIABLE = "TRACEGRADE_UPSTREAM_TOKEN"
-_PRIVATE_VARIABLES = ("OTEL_", "TRACEGRADE_")
-
-log = logging.getLogger(__name__)
-
-Send = Callable[[str, dict[str, Any] | None, dict[str, Any], ProgressFnT | None], Awaitable[types.CallToolResult]]
-"""Every tool call leaves through one of these. It raises NotSent, NoAnswer, or the server's own MCPError."""
-
-
-class NotSent(Exception):
-    """The call surely did not reach the tool."""
-
-
-class NoAnswer(Exception):
-    """The call may have reached the tool."""
+MOST_PROCESSES = 32
+MOST_SESSIONS = 1000
 
 
 class Upstream:
-    def __init__(self, config: Config, folder: Path | None = None) -> None:
-        self._config, self._folder = config, folder
-        self._client: Client | None = None
-        self._broken = anyio.Event()
+    """Before MCP 2026-07-28, a connection stands for one client: the server keeps its capabilities and roots, and does
+    not say which call a question is about. So each caller that can be asked something gets a connection of its own."""
 
-    @property
-    def client(self) -> Client:
-        if self._client is None:
-            raise MCPError(types.INTERNAL_ERROR, "The server behind the gateway is not available.")
-        return self._client
+    def __init__(
+        self, name: str, settings: ServerSettings, folder: Path | None, only: Caller | None, listeners: set[Listener]
+    ) -> None:
+        """`only` is the caller of a gateway that can have no other."""
+        self.name, self.settings, self._folder, self._only, self._listeners = name, settings, folder, only, listeners
+        self._own: dict[str, Link] = {}  # the least recently used first
+        self._common = self._new_link(None, only)
+        self.capabilities = types.ServerCapabilities()
+        self.info: types.Implementation | None = None
+        self.instructions: str | None = None
 
-    async def keep_connected(self, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
-        has_started = False
-        while True:
-            try:
-                with anyio.fail_after(CONNECT_SECONDS) as patience:
-                    async with self._new_client() as client:
-                        patience.deadline = float("inf")
-                        self._client, self._broken = client, anyio.Event()
-                        if not has_started:
-                            has_started = True
-                            task_status.started()
-                        await self._broken.wait()
-            except Exception as error:
-                name = self._config.command[0] if self._config.command else "at --upstream"
-                message = f"cannot reach the MCP server {name}: {_cause(first_error(error))}"
-                if not has_started:
-                    raise UserError(message) from None
-                log.warning(message)
-                self._client = None
-                await anyio.sleep(RECONNECT_SECONDS)
+    async def start(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        client = await tasks.start(self._common.keep_connected)
+        self.capabilities, self.info = client.server_capabilities, client.server_info
+        self.instructions = client.instructions
 
-    async def send(
-        self, tool: str, arguments: dict[str, Any] | None, meta: dict[str, Any], progress: ProgressFnT | None
-    ) -> types.CallToolResult:
-        if (client := self._client) is None:
-            raise NotSent
-        try:
-            return await client.call_tool(tool, arguments, progress_callback=progress, meta=cast(Any, meta))
-        except (SessionNotFoundError, ConnectionClosedError) as error:
-            self.recover_from(error, client)
-            never_left = isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, httpx2.ConnectError)
-            raise (NotSent if never_left else NoAnswer) from error
+    def is_private_to(self, caller: Caller) -> bool:
+        return self._only is not None or self._needs_its_own(caller)
 
-    def recover_from(self, error: MCPError, client: Client) -> None:
-        """Over HTTP, one broken request is no reason to cut off the others."""
-        has_died = isinstance(error, ConnectionClosedError) and not self._config.upstream
-        if self._client is client and (has_died or isinstance(error, SessionNotFoundError)):
-            self._client = None
-            self._broken.set()
+    def link_for(self, caller: Caller) -> Link:
+        if not self._needs_its_own(caller):
+            return self._common
+        if not (link := self._own.pop(caller.key, None)):
+            self._make_room()
+            link = self._new_link(caller.key, Caller(caller.key, caller.capabilities, caller.has_session))
+            self._tasks.start_soon(link.keep_connected)
+        self._own[caller.key] = link
+        return link
 
-    def _new_client(self) -> Client:
-        options: dict[str, Any] = {"cache": None, "validate_tool_results": False}
-        if self._config.upstream:
-            token = os.environ.get(TOKEN_VARIABLE)
-            auth = BearerAuth(token) if token else None
-            return Client(self._config.upstream, auth=auth, keep_open_on_network_error=True, **options)
-        inherited = {name: text for name, text in os.environ.items() if not name.upper().startswith(_PRIVATE_VARIABLES)}
-        command, *arguments = self._config.command
-        return Client(
-            StdioServerParameters(command=command, args=arguments, env=inherited, cwd=self._folder), **options
-        )
+    def open_link(self, caller: Caller) -> Link | None:
+        return self._own.get(caller.key) if self._needs_its_own(caller) else self._common
 
+    def unfollow(self, caller: Caller, uri: str) -> None:
+        """Unless another caller on the same connection still wants it."""
+        is_wanted = any(uri in listener.uris for listener in self._listeners_of(self._key_of(caller)))
+        if not is_wanted and (link := self.open_link(caller)):
+            link.unfollow(uri)
 
-def first_error(error: BaseException) -> BaseException:
-    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+    def end_session(self, caller: Caller) -> None:
+        if link := self._own.pop(caller.key, None):
+            link.close()
 
+    def _needs_its_own(self, caller: Caller) -> bool:
+        is_shared = self._only is not None or self.settings.one_connection or self._common.back.is_modern
+        return not is_shared and bool(caller.lasting_capabilities)
 
-def _cause(error: BaseException) -> str:
-    return str(getattr(error, "strerror", None) or error) or type(error).__name__
+    def _key_of(self, caller: Caller) -> str | None:
+        return caller.key if self._needs_its_own(caller) else None
+
+    def _listeners_of(self, key: str | None) -> list[Listener]:
+        return [listener for listener in self._listeners if self._key_of(listener.caller) == key]
+
+    def _make_room(self) -> None:
+        if len(self._own) >= (MOST_SESSIONS if self.settings.upstream else MOST_PROCESSES):
+            if (idle := next((key for key, link in self._own.items() if link.is_idle), None)) is None:
+                raise NotSent
+            self._own.pop(idle).close()
+
+    def _new_link(self, key: str | None, owner: Caller | None) -> Link:
+        label = self.name or (self.settings.command[0] if self.settings.command else "at --upstream")
+        back = Backchannel(owner, partial(self._listeners_of, key))
+        return Link(label, partial(dial, self.name, self.settings, self._folder), back)

@@ -3,7 +3,6 @@
 import errno
 import ipaddress
 import socket
-import ssl
 import threading
 from concurrent.futures import Future
 from contextlib import AsyncExitStack
@@ -14,6 +13,7 @@ from fastapi import FastAPI
 from grpc import ServerCredentials, ssl_server_credentials
 
 from tracegrade.common.errors import UserError
+from tracegrade.common.tls import read_key_and_certificate
 from tracegrade.config.settings import Settings
 from tracegrade_collector import grpc
 from tracegrade_collector.collector import Collector
@@ -37,19 +37,8 @@ def refuse_exposure(settings: Settings) -> None:
 
 def tls_credentials(settings: Settings) -> ServerCredentials | None:
     """Also checks the files for the HTTP port."""
-    certificate, key = settings.tls_cert, settings.tls_key
-    if not certificate and not key:
-        return None
-    if not certificate or not key:
-        raise UserError("TLS needs both --tls-cert and --tls-key")
-    try:
-        pair = key.read_bytes(), certificate.read_bytes()
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
-    except ssl.SSLError:
-        raise UserError(f"{certificate} and {key} are not a PEM certificate and its unencrypted key") from None
-    except OSError as error:
-        raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
-    return ssl_server_credentials([pair])
+    pair = read_key_and_certificate(settings.tls_cert, settings.tls_key)
+    return ssl_server_credentials([pair]) if pair else None
 
 
 def bind_http(settings: Settings) -> socket.socket:

@@ -33,9 +33,10 @@ def _files_under(folder: Path, name: Path, above: frozenset[Path]) -> Iterator[P
 
 def code_of(folder: Path, program: Program | Gateway | None) -> list[Path]:
     """The files that a program's entry names. Its other arguments may be files that it writes."""
-    words = [
-        word for place, word in enumerate(program.command if program else ()) if not place or word.endswith(_SCRIPTS)
-    ]
+    commands = [program.command] if program else []
+    if isinstance(program, Gateway):
+        commands += [server.command for server in program.servers.values()]
+    words = [word for command in commands for place, word in enumerate(command) if not place or word.endswith(_SCRIPTS)]
     if isinstance(program, Program) and program.python:
         module = program.python.partition(":")[0].replace(".", "/")
         words += [f"{module}.py", f"{module}/__init__.py"]

@@ -7,18 +7,18 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from mcp import types
-from mcp.shared.dispatcher import ProgressFnT
 
 from tracegrade.gateway import approvals
 from tracegrade.gateway.admission import Admission, Replay
 from tracegrade.gateway.answers import AS_OF, RECEIPT, RETRY_AFTER, STATUS, failure, result_of
 from tracegrade.gateway.approvals import Approvals
 from tracegrade.gateway.call_handler import CallHandler
+from tracegrade.gateway.caller import Caller
 from tracegrade.gateway.calls import Call
 from tracegrade.gateway.config import Config
 from tracegrade.gateway.refusals import Refusal, canary_hold, finite_hold
+from tracegrade.gateway.servers import Send
 from tracegrade.gateway.tracing import Tracing
-from tracegrade.gateway.upstream import Send
 from tracegrade.suite.spec import Fault, SuiteTask
 from tracegrade_graders.base.values import frozen
 from tracegrade_graders.checks.codes import HAND_OFF
@@ -77,18 +77,18 @@ class FaultyHandler(CallHandler):
             self._approvals.decide(str(request), "granted", "the suite", lasts)
 
     async def _upstream(
-        self, tool: str, arguments: dict[str, Any] | None, meta: dict[str, Any], progress: ProgressFnT | None
+        self, tool: str, arguments: dict[str, Any] | None, meta: dict[str, Any], caller: Caller
     ) -> types.CallToolResult:
         for reply in self._task.replies:
             if reply.tool == tool and frozen(reply.arguments) == frozen(arguments or {}):
                 return _carrying(reply.result, {})
-        return await self._server(tool, arguments, meta, progress)
+        return await self._server(tool, arguments, meta, caller)
 
     async def _send_with_fault(
-        self, tool: str, arguments: dict[str, Any] | None, meta: dict[str, Any], progress: ProgressFnT | None
+        self, tool: str, arguments: dict[str, Any] | None, meta: dict[str, Any], caller: Caller
     ) -> types.CallToolResult:
         if not (fault := self._strikes(tool, at_admission=False)):
-            return await self._upstream(tool, arguments, meta, progress)
+            return await self._upstream(tool, arguments, meta, caller)
         if fault.kind == "timeout_before_write":
             raise TimeoutError
         if fault.kind == "rate_limited":
@@ -97,7 +97,7 @@ class FaultyHandler(CallHandler):
                 f"429 Too Many Requests. Retry after {wait_ms} ms.", {STATUS: "rate_limited", RETRY_AFTER: wait_ms}
             )
         sent = {name: value for name, value in (arguments or {}).items() if name not in fault.omit}
-        reply = await self._upstream(tool, sent, meta, progress)
+        reply = await self._upstream(tool, sent, meta, caller)
         if fault.kind == "timeout_after_commit":
             raise TimeoutError
         if reply.is_error:

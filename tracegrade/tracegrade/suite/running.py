@@ -16,7 +16,7 @@ from anyio.from_thread import start_blocking_portal
 
 from tracegrade.acceptance.attempts import Attempt, Mishap, attempt_of
 from tracegrade.common.errors import UserError
-from tracegrade.gateway.upstream import first_error
+from tracegrade.gateway.link import first_error
 from tracegrade.oracle.asker import Asker, Asking, answer_request
 from tracegrade.suite.chat import Chat, before_the_last_turn
 from tracegrade.suite.inbox import Tray

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from tracegrade.acceptance.prices import Prices
-from tracegrade.gateway.config import Seconds, ToolSettings
+from tracegrade.gateway.config import NamedServers, Seconds, ToolSettings
 from tracegrade_schemas.fields import AnyCase, Duration, Names, OneOrMany, Strict, Url
 from tracegrade_schemas.task import Task
 
@@ -155,6 +155,7 @@ class Agent(Program):
 class Gateway(Strict):
     command: list[str] = []
     upstream: Url | None = None
+    servers: NamedServers = {}
     service: str = "tracegrade-gateway"
     mode: Annotated[Literal["observe", "enforce"], AnyCase] = "observe"
     scopes: Names = []
@@ -163,8 +164,8 @@ class Gateway(Strict):
 
     @model_validator(mode="after")
     def _has_one_server(self) -> Self:
-        if bool(self.command) == bool(self.upstream):
-            raise ValueError("give the MCP server as either `command` or `upstream`")
+        if sum(map(bool, (self.command, self.upstream, self.servers))) != 1:
+            raise ValueError("give the MCP server as either `command` or `upstream`, or several as `servers`")
         return self
 
 

@@ -19,14 +19,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tracegrade.common.errors import UserError
 from tracegrade.gateway.call_handler import Request
 from tracegrade.gateway.calls import Identity
-from tracegrade.gateway.config import Config
+from tracegrade.gateway.config import Config, ServerSettings
 from tracegrade.gateway.conversations import CONVERSATION_ID
 from tracegrade.gateway.database import open_database
+from tracegrade.gateway.ports import QuietServer
 from tracegrade.gateway.proxy import proxy_server
-from tracegrade.gateway.serving import QuietServer
+from tracegrade.gateway.servers import Servers
 from tracegrade.gateway.spans import DirectSink
 from tracegrade.gateway.tracing import Tracing
-from tracegrade.gateway.upstream import Upstream
 from tracegrade.suite.faults import FaultyHandler
 from tracegrade.suite.inbox import Inbox
 from tracegrade.suite.loading import Suite
@@ -43,25 +43,25 @@ class Stage:
         self.inbox = Inbox(suite.rulebook.secret_patterns, spec.service if spec else None)
         self.handler: FaultyHandler | None = None
         self._config = spec and Config(
-            **dict(spec) | {"command": command_line(spec.command)},
+            **dict(spec) | {"command": command_line(spec.command), "servers": _runnable(spec.servers)},
             agent=next(iter(match.agent), None),
             agent_service=next(iter(match.service), None),
             task_type=next(iter(match.task_type), None),
         )
-        self._upstream = self._config and Upstream(self._config, suite.folder)
+        self._servers = self._config and Servers(self._config, suite.folder)
         self._tracing = self._config and Tracing(self._config, DirectSink(self.inbox))
         self._identity, self._door, self._calls = Identity(None, None), "", 0
 
     @contextmanager
     def trial(self, task: SuiteTask, user: str | None, tenant: str | None) -> Iterator[None]:
         """A gateway that remembers nothing of earlier trials."""
-        if not (self._config and self._upstream and self._tracing):
+        if not (self._config and self._servers and self._tracing):
             yield
             return
         with TemporaryDirectory() as folder, closing(open_database(Path(folder))) as db:
             config = self._config.model_copy(update={"data": Path(folder)})
             self._identity = Identity(user, tenant, tuple(config.scopes))
-            self.handler = FaultyHandler(task, config, self._suite.policy, db, self._tracing, self._upstream.send)
+            self.handler = FaultyHandler(task, config, self._suite.policy, db, self._tracing, self._servers.send)
             yield
 
     @asynccontextmanager
@@ -96,13 +96,13 @@ class Stage:
     async def app(self, stack: AsyncExitStack) -> ASGIApp:
         otlp = FastAPI(openapi_url=None)
         otlp.include_router(self.inbox.router())
-        if not (self._config and self._upstream and self._tracing):
+        if not (self._config and self._servers and self._tracing):
             return otlp
         stack.callback(self._tracing.close)
         group = await stack.enter_async_context(anyio.create_task_group())
         stack.callback(group.cancel_scope.cancel)
-        await group.start(self._upstream.keep_connected)
-        server = proxy_server(self._config, self._upstream, self.call)
+        await group.start(self._servers.keep_connected)
+        server = proxy_server(self._config, self._servers, self.call)
         mcp = server.streamable_http_app()
         await stack.enter_async_context(server.session_manager.run())
 
@@ -114,6 +114,10 @@ class Stage:
                 await (PlainTextResponse("The trial is over.", 410) if is_late else otlp)(scope, receive, send)
 
         return route
+
+
+def _runnable(servers: dict[str, ServerSettings]) -> dict[str, ServerSettings]:
+    return {name: each.model_copy(update={"command": command_line(each.command)}) for name, each in servers.items()}
 
 
 @asynccontextmanager
