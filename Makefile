@@ -2,14 +2,21 @@ PYTHON ?= $(firstword $(shell command -v python3.11) python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+OLDEST_VERSION := $(shell sed -n 's/^LEAST_VERSION = "\(.*\)"/\1/p' store/tracegrade_store/engine/fitness.py).0
+OLDEST_ENGINE := $(VENV)/chdb-core-$(OLDEST_VERSION)
 
-.PHONY: demo test lint format snapshot setup
+.PHONY: demo test test-oldest lint format snapshot setup
 
 demo: $(VENV)/.product
 	@$(BIN)/tracegrade demo
 
 test: setup node_modules/.package-lock.json
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Only a server can be that old, so this runs the tests that use one.
+test-oldest: setup $(OLDEST_ENGINE)
+	TRACEGRADE_TEST_ENGINE=$(OLDEST_ENGINE) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m server \
+		tests/store tests/server/test_strict_server.py tests/doctor tests/collector tests/access tests/api tests/privacy
 
 lint: setup node_modules/.package-lock.json
 	$(BIN)/ruff check .
@@ -42,6 +49,9 @@ $(VENV)/.tools: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing tracegrade and its development tools into $(VENV); the first time takes a minute or two."
 	$(INSTALL) '.[dev]'
 	@touch $@ $(VENV)/.product
+
+$(OLDEST_ENGINE): | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ chdb-core==$(OLDEST_VERSION)
 
 node_modules/.package-lock.json: package.json package-lock.json
 	@command -v npm >/dev/null || { echo "Lint and tests need Node 18.19 or later, with npm." >&2; exit 1; }

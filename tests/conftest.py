@@ -7,6 +7,18 @@ from support.clickhouse_front import running_front
 from support.runs import SHOP_POLICY
 from tracegrade_store.engine.database import Database
 
+SERVER_FIXTURES = {"clickhouse_url", "cluster_url"}
+SERVER_PARAMETERS = ("server_database", "server", "cluster")
+
+
+def pytest_itemcollected(item):
+    parameters = list(item.callspec.params.values()) if hasattr(item, "callspec") else []
+    is_embedded = "embedded" in parameters or "database" in parameters
+    if not is_embedded and (
+        SERVER_FIXTURES & set(item.fixturenames) or any(each in parameters for each in SERVER_PARAMETERS)
+    ):
+        item.add_marker("server")
+
 
 @pytest.fixture
 def database(tmp_path):

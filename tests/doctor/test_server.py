@@ -11,6 +11,8 @@ from support.clickhouse_rules import documented_grants
 from support.command import tracegrade
 from tracegrade_store.engine.database import Database, StoreError
 
+pytestmark = pytest.mark.server
+
 
 def is_untouched(url):
     client = clickhouse_connect.get_client(dsn=url, autogenerate_session_id=False)

@@ -29,14 +29,16 @@ INSERT = re.compile(rb"\s*(INSERT INTO .*?) FORMAT (\w+)(?:\n|$)", re.DOTALL)
 ENGINE = ".?config-file=server.xml"
 NEEDS_OTHER_SERVERS = re.compile(rb" ON CLUSTER 'lone'|(?<=ENGINE = )Replicated|'/clickhouse/[^']*', '{replica}'(, )?")
 READER_PASSWORD = "r3ad/only#pw"
+OTHER_ENGINE = os.environ.get("TRACEGRADE_TEST_ENGINE")  # a folder with another version of chdb-core
 
 
 @contextmanager
 def front_process(folder, port=0, **setup):
     """A front in a process of its own, which is killed on leaving, and its URL. `setup` has the fields of Setup."""
     command = [sys.executable, "-m", "support.clickhouse_front", str(Path(folder).resolve()), str(port)]
+    environment = os.environ | ({"PYTHONPATH": str(Path(OTHER_ENGINE).resolve())} if OTHER_ENGINE else {})
     with subprocess.Popen(
-        [*command, json.dumps(setup)], stdout=subprocess.PIPE, cwd=Path(__file__).parents[1]
+        [*command, json.dumps(setup)], stdout=subprocess.PIPE, cwd=Path(__file__).parents[1], env=environment
     ) as process:
         try:
             yield process, process.stdout.readline().decode().strip()
@@ -61,11 +63,11 @@ def answer_to(server, options, body, credentials):
         text = text.replace(b"version()", f"'{server.setup.version}'".encode(), not insert)
     if not check_system_grants(statement, server.setup.grants):
         return b"0\n", 0
-    if not server.setup.cluster:
-        return execute(text, options, user)
     options.pop("prefer_localhost_replica", None)
+    if server.setup.cluster and not insert:
+        text = NEEDS_OTHER_SERVERS.sub(b"", text)
     with server.replicas.serving(statement, options):
-        return execute(text if insert else NEEDS_OTHER_SERVERS.sub(b"", text), options, user)
+        return execute(text, options, user)
 
 
 def execute(text, options, user):
@@ -137,16 +139,13 @@ class Front(ThreadingHTTPServer):
 
     def __init__(self, port, setup):
         super().__init__(("127.0.0.1", port), Handler)
-        self.setup, self.replicas = setup, Replicas()
+        self.setup, self.replicas = setup, Replicas(share_storage=not setup.cluster)
         self._settings = set()
 
     def note_settings(self, options):
         """The name of each setting that a client has sent is a line of `settings.txt`."""
-        if (
-            new := {name for name in options if not name.startswith("param_")}
-            - CHDB_TRANSPORT_SETTINGS
-            - self._settings
-        ):
+        sent = {name for name in options if not name.startswith("param_")} - CHDB_TRANSPORT_SETTINGS
+        if new := sent - self._settings:
             self._settings |= new
             with Path("settings.txt").open("a") as file:
                 file.writelines(f"{name}\n" for name in new)

@@ -80,18 +80,19 @@ class Replicas:
     """How replicated tables answer. A test brings a fault about with a file in the front's folder.
 
     `read-only`: the first replica has lost Keeper. `behind`: the replica that is read lacks the rows of `spans` that
-    the file's condition excludes. Each read that this refuses adds a character to `refused`.
+    the file's condition excludes. Each read that this refuses adds a character to `refused`. Outside a cluster the
+    replicas share their storage, as on ClickHouse Cloud, and one that is asked to catches up before it answers.
     """
 
-    def __init__(self):
-        self._quorums = defaultdict(threading.Lock)
+    def __init__(self, *, share_storage):
+        self._share_storage, self._quorums = share_storage, defaultdict(threading.Lock)
 
     @contextmanager
     def serving(self, statement, settings):
         is_serial = settings.get("insert_quorum", "0") != "0" and settings.get("insert_quorum_parallel") == "0"
         insert = re.match(rb"\s*INSERT INTO (\S+)", statement)
         if not insert:
-            self._read(statement, settings, is_serial and settings.get("select_sequential_consistency") == "1")
+            self._read(statement, settings, is_serial)
             yield
             return
         if Path("read-only").exists() and settings.get("distributed_insert_skip_read_only_replicas") != "1":
@@ -106,14 +107,15 @@ class Replicas:
         finally:
             quorum.release()
 
-    def _read(self, statement, settings, is_sequential):
+    def _read(self, statement, settings, is_serial):
         try:
             condition = Path("behind").read_text()
         except FileNotFoundError:
             return
-        if b"FROM spans" not in statement:
+        is_sequential = settings.get("select_sequential_consistency") == "1"
+        if b"FROM spans" not in statement or (is_sequential and self._share_storage):
             return
-        if is_sequential:
+        if is_sequential and is_serial:
             with Path("refused").open("a") as file:
                 file.write(".")
             raise Refusal(289, "Replica doesn't have part which was written to quorum. (REPLICA_IS_NOT_IN_QUORUM)")

@@ -97,6 +97,8 @@ def checked(db: Database, client: Session, query: str, *, is_filtered: bool = Fa
     for node in nodes:
         if node.kind not in _SYNTAX:
             raise QueryRefused(f"{_SYNTAX_NAMES.get(node.kind, node.kind)} is not allowed in a query.")
+        if node.kind == "WindowListElement" and not node.children:  # older servers leave its content out of the tree
+            raise QueryRefused("WINDOW is not allowed with this version of ClickHouse. Write it inside OVER (…).")
         if node.kind in ("Identifier", "TableIdentifier") and api_keys.TABLE in node.name.split("."):
             raise QueryRefused(f"Reading {api_keys.TABLE} is not allowed. `tracegrade keys list` shows the keys.")
         may_be_called = node.kind == "Function" or (node.kind == "Identifier" and calls_by_name)

@@ -40,7 +40,8 @@ def test_every_kind_of_call_takes_a_long_list_in_one_statement(any_database):
 
 
 def test_a_long_list_is_looked_up_by_the_primary_key(any_database):
-    query = "SELECT TraceId FROM spans WHERE TraceId IN {ids:Array(String)} SETTINGS force_primary_key = 1"
+    query = "SELECT TraceId FROM spans WHERE TraceId IN {ids:Array(String)}"
+    query += " SETTINGS force_primary_key = 1, optimize_use_projections = 0"  # a projection has another key
     any_database.command("INSERT INTO spans (TraceId) VALUES ({id:String})", {"id": IDS[7]})
     assert any_database.rows(query, {"ids": IDS}) == [(IDS[7],)]
 

@@ -1,14 +1,17 @@
-"""A cluster whose replicas lag or are read-only. The front acts these out; no replication runs."""
+"""Replicas that lag or are read-only. The front acts these out; no replication runs."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.clickhouse_front import running_front
-from support.server import wait_until
-from support.stores import graded, paying, send, statuses
+from support.server import serving, wait_until
+from support.stores import paying, send, statuses
 from tracegrade_store.engine import session
 from tracegrade_store.engine.database import Database, StoreUnavailable
+
+pytestmark = pytest.mark.server
+LACKS_THE_OLDER_RUN = "ArrivedAt > now() - 300"
 
 
 @pytest.fixture(scope="module")
@@ -17,8 +20,14 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def db(folder):
-    with running_front(folder, cluster=True) as url, Database.server(f"{url}/tracegrade?cluster=lone") as db:
+def url(folder):
+    with running_front(folder, cluster=True) as address:
+        yield f"{address}/tracegrade?cluster=lone"
+
+
+@pytest.fixture(scope="module")
+def db(url):
+    with Database.server(url) as db:
         yield db
 
 
@@ -29,18 +38,35 @@ def fault(folder):
         (folder / name).unlink(missing_ok=True)
 
 
-def test_a_run_waits_for_a_replica_that_lacks_its_spans(db, folder, fault):
+def two_runs(db):
+    """The verdicts that are due, by run."""
     failing, passing = paying(is_checked=False), paying("U-2", record="P-2")
     send(db, failing.spans, days_ago=0.01)  # before the worker's look back, so it would be skipped for good
     send(db, passing.spans)
-    fault("behind", "ArrivedAt > now() - 300")
-    with ThreadPoolExecutor(1) as pool:
-        grading = pool.submit(graded, db)
-        wait_until(lambda: grading.done() or (folder / "refused").exists())
+    return {failing.trace_id: "FAIL", passing.trace_id: "PASS"}
+
+
+def worker(url, policy):
+    (config := policy.parents[1] / "settings.yaml").write_text(f"{{settle: 0, redaction_key: {'k' * 32}}}")
+    return serving(policy.parents[1] / "data", "--config", config, "--policy", policy, "--clickhouse", url)
+
+
+def test_a_run_waits_for_a_replica_that_lacks_its_spans(db, url, folder, fault, policy):
+    due = two_runs(db)
+    fault("behind", LACKS_THE_OLDER_RUN)
+    with worker(url, policy):
+        wait_until(lambda: (folder / "refused").exists() and len((folder / "refused").read_text()) > 20)
         assert statuses(db) == {}
         (folder / "behind").unlink()
-        grading.result()
-    assert statuses(db) == {failing.trace_id: "FAIL", passing.trace_id: "PASS"}
+        wait_until(lambda: statuses(db) == due)
+
+
+def test_no_run_is_skipped_where_replicas_share_their_storage(tmp_path, policy):
+    with running_front(tmp_path / "cloud") as url, Database.server(url) as db:
+        due = two_runs(db)
+        (tmp_path / "cloud" / "behind").write_text(LACKS_THE_OLDER_RUN)
+        with worker(url, policy):
+            wait_until(lambda: statuses(db) == due)
 
 
 def test_a_replica_that_stays_behind_is_an_outage(db, fault, monkeypatch):

@@ -32,7 +32,7 @@ def fill(db):
         ("SELECT p.SpanName FROM otel_traces c JOIN otel_traces p ON c.ParentSpanId = p.SpanId", "span 1"),
         ("SELECT count() FROM spans FINAL WHERE TraceId NOT IN (SELECT TraceId FROM {db}.otel_traces)", 0),
         ("WITH ids AS (SELECT 1) SELECT sum(x IN ids) FROM (SELECT 1 x UNION ALL SELECT 2 EXCEPT SELECT 3)", 1),
-        ("SELECT max(r) FROM (SELECT row_number() OVER w r FROM otel_traces WINDOW w AS (ORDER BY SpanId))", 2),
+        ("SELECT max(r) FROM (SELECT row_number() OVER (ORDER BY SpanId) r FROM otel_traces)", 2),
         ("SELECT lagInFrame(number, 1, 9) OVER (ORDER BY number ROWS 1 PRECEDING) FROM numbers(1)", 9),
         ("WITH x -> x + 1 AS next SELECT arrayMap(next, arrayFilter(y -> y > 1, [1, 2]))", [3]),
         ("SELECT name FROM otel_traces ARRAY JOIN Events.Name AS name", "retry"),
@@ -49,6 +49,11 @@ def fill(db):
 )
 def test_incident_queries_work(db, query, answer):
     assert run_query(db, query.format(db=db.name)).rows == [[answer]]
+
+
+@pytest.mark.parametrize("db", ["embedded"], indirect=True)
+def test_a_named_window_works(db):
+    assert run_query(db, "SELECT row_number() OVER w FROM numbers(2) WINDOW w AS ()").rows == [[1], [2]]
 
 
 def test_every_table_can_be_described_and_read(db):
