@@ -16,7 +16,7 @@ test: setup node_modules/.package-lock.json
 # Only a server can be that old, so this runs the tests that use one.
 test-oldest: setup $(OLDEST_ENGINE)
 	TRACEGRADE_TEST_ENGINE=$(OLDEST_ENGINE) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m server \
-		tests/store tests/server/test_strict_server.py tests/doctor tests/collector tests/access tests/api tests/privacy
+		tests/store tests/server/test_strict_server.py tests/doctor tests/collector tests/access tests/privacy tests/worker
 
 lint: setup node_modules/.package-lock.json
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ from support.clickhouse_rules import documented_grants
 from support.command import tracegrade
 from support.hooks import listening
 from support.runs import SHOP_POLICY, RunBuilder, to_otlp_json
-from support.server import serving, wait_until
+from support.server import bearer, serving, wait_until
 from support.stores import graded, paying, send
 from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.settings import FOR_SOME_CALLS, usual_settings
@@ -77,6 +77,7 @@ def wait_for_verdicts(site, number):
 @on_a_cluster_too
 def test_runs_are_graded_read_backed_up_and_erased(site):
     key = command(site, "keys", "create", "root", "--role", "admin").strip()
+    north = command(site, "keys", "create", "north", "--role", "reader", "--tenant", "north").strip()
     turns = [chats.turn(0, chats.check), chats.turn(2, chats.pay)]
     with service(site, key) as server:
         spans = [*failing("R-2", {"user.id": "U-2"}), *failing("R-3"), *turns[0].spans, *turns[1].spans]
@@ -88,8 +89,8 @@ def test_runs_are_graded_read_backed_up_and_erased(site):
         for path in PAGES.split():
             reply = server.http.get(f"/api/v1/{path}")
             assert reply.is_success, (path, reply.text)
-    reader = command(site, "keys", "create", "north", "--role", "reader", "--tenant", "north").strip()
-    assert "R-2" not in command(site, "sql", "SELECT run_id FROM runs", "--key", reader)
+        reply = server.http.post("/api/v1/sql", json={"query": "SELECT count() FROM runs"}, headers=bearer(north))
+        assert reply.json()["rows"] == [[2]]
     assert "R-2" in command(site, "sql", "SELECT run_id FROM runs")
     command(site, "backup", site.folder / "backup.zip")
     command(site, "erase", "--user", "U-2")

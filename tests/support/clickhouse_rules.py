@@ -9,6 +9,8 @@ from pathlib import Path
 
 LONGEST_URL, LONGEST_FIELD, MOST_FIELDS = 2**20, 2**17, 1000
 OPEN_SYSTEM_TABLES = {"one", "functions", "table_functions", "databases", "tables", "columns", "settings"}
+# One byte, for the server and in the profile: an older engine heeds only the second.
+_DROP_LIMITS = "".join(f"<max_{what}_size_to_drop>1</max_{what}_size_to_drop>" for what in ("table", "partition"))
 _STORAGE_DOCS = Path(__file__).parents[2] / "docs" / "storage.md"
 # The engine takes a replica with its own host and port for itself, and opens no socket for it.
 _REPLICA = "<replica><host>127.0.0.1</host><port>1</port></replica>"
@@ -47,12 +49,11 @@ class Setup:
     def write_configuration(self):
         grants = "".join(f"<query>{each}</query>" for each in self.grants)
         Path("users.xml").write_text(
-            f"<clickhouse><profiles><default>{self.profile}</default></profiles><users><default><password/>"
-            f"<profile>default</profile><grants>{grants}</grants></default></users></clickhouse>"
+            f"<clickhouse><profiles><default>{_DROP_LIMITS}{self.profile}</default></profiles><users><default>"
+            f"<password/><profile>default</profile><grants>{grants}</grants></default></users></clickhouse>"
         )
         Path("server.xml").write_text(
-            "<clickhouse><users_config>users.xml</users_config><max_table_size_to_drop>1</max_table_size_to_drop>"
-            f"<max_partition_size_to_drop>1</max_partition_size_to_drop>{_CLUSTERS * self.cluster}</clickhouse>"
+            f"<clickhouse><users_config>users.xml</users_config>{_DROP_LIMITS}{_CLUSTERS * self.cluster}</clickhouse>"
         )
 
 

@@ -16,6 +16,7 @@ LEAST_VERSION = "26.3"
 PRIVILEGES = (
     *("SELECT", "INSERT", "ALTER DELETE", "ALTER SETTINGS", "TRUNCATE", "SYSTEM CLEANUP"),
     *("CREATE TABLE", "CREATE VIEW", "DROP VIEW", "ALTER ADD COLUMN", "ALTER VIEW MODIFY QUERY"),
+    "DROP TABLE",  # older servers ask for it when a view is replaced
 )
 SYSTEM_TABLES = ("parts",)
 _CONSTRAINED = """

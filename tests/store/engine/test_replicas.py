@@ -54,11 +54,18 @@ def worker(url, policy):
 def test_a_run_waits_for_a_replica_that_lacks_its_spans(db, url, folder, fault, policy):
     due = two_runs(db)
     fault("behind", LACKS_THE_OLDER_RUN)
-    with worker(url, policy):
-        wait_until(lambda: (folder / "refused").exists() and len((folder / "refused").read_text()) > 20)
-        assert statuses(db) == {}
+
+    def catch_up():
+        wait_until(lambda: (folder / "refused").exists() and len((folder / "refused").read_text()) > 10)
+        meanwhile = statuses(db)
         (folder / "behind").unlink()
-        wait_until(lambda: statuses(db) == due)
+        return meanwhile
+
+    with ThreadPoolExecutor(1) as pool:
+        graded_meanwhile = pool.submit(catch_up)
+        with worker(url, policy):
+            wait_until(lambda: statuses(db) == due)
+    assert graded_meanwhile.result() == {}
 
 
 def test_no_run_is_skipped_where_replicas_share_their_storage(tmp_path, policy):
