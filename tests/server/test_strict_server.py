@@ -31,6 +31,7 @@ THE_DRIVERS_SETTINGS = {
 }
 PAGES = """alerts blast-radius?code=authority.tool_not_allowed conversations/chat-1 effects history/R-2 labels overview
 review runs runs/R-2 status stops suites tables tree/R-2"""
+SOUTH = {"user.id": "U-2", "trajectory.tenant.id": "south"}
 PATIENCE = 180
 on_a_cluster_too = pytest.mark.parametrize("site", ["server", "cluster"], indirect=True)
 
@@ -80,7 +81,7 @@ def test_runs_are_graded_read_backed_up_and_erased(site):
     north = command(site, "keys", "create", "north", "--role", "reader", "--tenant", "north").strip()
     turns = [chats.turn(0, chats.check), chats.turn(2, chats.pay)]
     with service(site, key) as server:
-        spans = [*failing("R-2", {"user.id": "U-2"}), *failing("R-3"), *turns[0].spans, *turns[1].spans]
+        spans = [*failing("R-2", SOUTH), *failing("R-3"), *turns[0].spans, *turns[1].spans]
         server.export(to_otlp_json(spans))
         wait_for_verdicts(site, 4)
         wait_until(lambda: site.hook.taken)
@@ -90,7 +91,7 @@ def test_runs_are_graded_read_backed_up_and_erased(site):
             reply = server.http.get(f"/api/v1/{path}")
             assert reply.is_success, (path, reply.text)
         reply = server.http.post("/api/v1/sql", json={"query": "SELECT count() FROM runs"}, headers=bearer(north))
-        assert reply.json()["rows"] == [[2]]
+        assert reply.json()["rows"] == [[3]]
     assert "R-2" in command(site, "sql", "SELECT run_id FROM runs")
     command(site, "backup", site.folder / "backup.zip")
     command(site, "erase", "--user", "U-2")

@@ -36,7 +36,8 @@ def schema_version(db: Database) -> int:
 
 
 def partitions(db: Database, table: str) -> list[str]:
-    return [name for (name,) in db.rows(f"SELECT DISTINCT _partition_id FROM {table} ORDER BY 1")]
+    # Not DISTINCT, which older servers fail to plan for a table that has a projection.
+    return [name for (name,) in db.rows(f"SELECT _partition_id FROM {table} GROUP BY 1 ORDER BY 1")]
 
 
 def read_partition(db: Database, table: str, partition: str, into: IO[bytes]) -> None:
