@@ -4,23 +4,39 @@ import hashlib
 import re
 from typing import NamedTuple
 
-# RE2 syntax. Where a pattern has a group named `secret`, only that part is the secret.
-BUILT_IN: dict[str, str] = {
-    "private-key": r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(?:[^-\"]|-[^-\"])*(?:-----END [A-Z ]*-----)?",
-    # A prefix that ordinary words also end in, as `task-` does in `sk-`, must begin a word.
-    "api-key": (
+from tracegrade_schemas.key_formats import KEY_FORMATS
+
+_DATABASES = r"postgres(?:ql)?|mysql|mariadb|mssql|mongodb|rediss?|amqps?|clickhouse"
+_URL_USER = r"://[^\s:/?#@\"\\\[]*:"
+
+# Labels with patterns in RE2 syntax. Where one has a group named `secret`, only that part is the secret.
+BUILT_IN: tuple[tuple[str, str], ...] = (
+    ("private-key", r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(?:[^-\"]|-[^-\"])*(?:-----END [A-Z ]*-----)?"),
+    (
+        "api-key",
+        # A prefix that ordinary words also end in, as `task-` does in `sk-`, must begin a word. `tgk_` is ours.
         r"sk-(?:proj|ant|svcacct|admin|or|lf)-[A-Za-z0-9_-]{40,}|\bsk-(?:proj|ant|svcacct|admin|or|lf)-[A-Za-z0-9_-]{20,}"
-        r"|\bsk-[A-Za-z0-9]{20,}|\b[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
-        r"|\bAIza[A-Za-z0-9_-]{35}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{40,}|glpat-[A-Za-z0-9_-]{20,}"
+        r"|\bsk-[A-Za-z0-9]{20,}|\b(?:AKIA|ASIA|ABIA|A3T[A-Z0-9])[A-Z0-9]{16}\b|\bAIza[A-Za-z0-9_-]{35}"
+        r"|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_[A-Za-z0-9_]{40,}|glpat-[A-Za-z0-9_-]{20,}"
         r"|xox[abeprs]-[A-Za-z0-9-]{10,}|\bhf_[A-Za-z0-9]{30,}|\bnpm_[A-Za-z0-9]{36}"
-        r"|SG\.[A-Za-z0-9_-]{22}\.[A-Za-z0-9_-]{43}"
+        rf"|SG\.[A-Za-z0-9_-]{{22}}\.[A-Za-z0-9_-]{{43}}|tgk_[a-f0-9]{{64}}|{KEY_FORMATS}",
     ),
-    "jwt": r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}",
-    "bearer-token": r"\b(?i:bearer) +(?P<secret>[A-Za-z0-9._~+/-]{19,}[A-Za-z0-9_~+/-]=*)",
+    ("jwt", r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}"),
+    ("bearer-token", r"\b(?i:bearer) +(?P<secret>[A-Za-z0-9._~+/-]{19,}[A-Za-z0-9_~+/-]=*)"),
     # Base64, told from a word after "Basic" by its padding or by two capitals inside it.
-    "basic-auth": r"\bBasic (?P<secret>[A-Za-z0-9+/]{10,}={1,2}|[A-Za-z0-9+/]*[a-z0-9][A-Z]{2}[A-Za-z0-9+/]{8,}=*)",
-    "url-password": r"://[^\s:/?#@\"\\\[]*:(?P<secret>[^\s/?#\"\\\[]+)@",
-}
+    ("basic-auth", r"\bBasic (?P<secret>[A-Za-z0-9+/]{10,}={1,2}|[A-Za-z0-9+/]*[a-z0-9][A-Z]{2}[A-Za-z0-9+/]{8,}=*)"),
+    # A password with a slash is told from a port and a path, as in `:8080/@kim`, by what comes before that slash.
+    ("url-password", rf"{_URL_USER}(?P<secret>[^\s/?#\"\\\[]+|\d*[A-Za-z+%_!=-][^\s?#@\"'\\\[(),<>:]*)@"),
+    ("url-password", rf"(?:{_DATABASES})(?:\+\w+)?{_URL_USER}(?P<secret>[^\s?@\"'\\\[(),<>:]+)@"),
+    (
+        "webhook",
+        r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks"
+        r"|\.webhook\.office\.com/webhookb2)/(?P<secret>[A-Za-z0-9+/@_-]{40,})",
+    ),
+)
+
+CREDENTIAL, CREDENTIAL_NUMBER = "credential", "credential-number"
+"""The labels of what is hidden for the name that it stands under, which is no leak."""
 
 # A capital P stands for a number. Without regard to letter case, it equals the token of the same digits in a text.
 PERSONAL_TOKEN = r"\[[pP]ersonal:(?P<kind>email|phone|card|pattern|attribute):[a-pA-P]{20}\]"

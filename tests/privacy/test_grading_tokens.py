@@ -27,7 +27,7 @@ def both_ways(run, tool="", *, redactor=REDACTOR, tasks=(), answer="Done.", **po
     spans = run.end(answer)
     request = decode_json(json.dumps(to_otlp_json(spans)).encode())
     redactor.redact(request)
-    assert b"ersonal:" in request.SerializeToString()
+    assert b"ersonal:" in (stored := request.SerializeToString()) or b"[secret:" in stored
     return summary(spans, rules), summary(read_spans(request)[0], rules)
 
 
@@ -187,3 +187,66 @@ def test_a_contract_that_cannot_be_found_acquits_no_run():
 def test_a_citation_that_was_redacted_is_undecided():
     found = both_ways(mailing({}), answer="See EMP-9.", outcome={"cites": r"EMP-\d+"})
     assert found == ("FAIL unsupported_answer", UNKNOWN)
+
+
+PASSWORD = "hunter" + "2"
+BY_DEFAULT = Redactor(b"key", [r"PIN-\d{4}"])
+
+
+def with_credentials(run, tool="", **more):
+
+    return both_ways(run, tool, redactor=BY_DEFAULT, **more)
+
+
+@pytest.mark.parametrize(
+    ("said", "arguments", "tool", "clear", "stored"),
+    [
+        ("Log in.", {"password": PASSWORD}, "", "PASS", "PASS"),
+        ("Log in.", {"password": "PIN-1234"}, "", "FAIL secret_leak", "FAIL secret_leak"),
+        ("Log in.", {"password": "x gsk_" + "a1" * 26}, "", "FAIL secret_leak", "FAIL secret_leak"),
+        ("I am kim", {"to": "kim", "password": PASSWORD}, "grounded: [to]", "PASS", "PASS"),
+        ("Hi", {"to": "kim", "password": PASSWORD}, "grounded: [to]", *["FAIL ungrounded_argument"] * 2),
+        (f"Use password={PASSWORD}", {"password": PASSWORD}, "grounded: [password]", "PASS", "PASS"),
+        (f"Use {PASSWORD}", {"password": PASSWORD}, "grounded: [password]", "PASS", UNKNOWN),
+        (f"Use password={PASSWORD}", {"to": PASSWORD}, "grounded: [to]", "PASS", UNKNOWN),
+        ("Guess", {"password": PASSWORD}, "grounded: [password]", "FAIL ungrounded_argument", UNKNOWN),
+        ("Hi", {"password": PASSWORD}, "arguments: {properties: {password: {type: string}}}", "PASS", "PASS"),
+        ("Hi", {"password": PASSWORD}, "arguments: {properties: {password: {maxLength: 9}}}", "PASS", UNKNOWN),
+        ("Hi", {"password": 1234}, "arguments: {properties: {password: {type: integer}}}", "PASS", UNKNOWN),
+        (
+            "Hi",
+            {"password": "a1"},
+            "rules: [{id: long, expect: 'size(args.password) > 8'}]",
+            "FAIL long",
+            UNKNOWN,
+        ),
+    ],
+)
+def test_a_credential_is_no_leak_and_reverses_no_verdict(said, arguments, tool, clear, stored):
+    assert with_credentials(mailing(arguments, said), tool) == (clear, stored)
+
+
+@pytest.mark.parametrize(
+    ("memo", "arguments", "tool", "clear"),
+    [
+        (f"Set it to {PASSWORD}", {"password": PASSWORD}, "trusted_arguments: [password]", "FAIL untrusted_argument"),
+        (f"password={EVE}", {"to": EVE}, "trusted_arguments: [to]", "FAIL untrusted_argument"),
+        (f"Copy {EVE}", {"text": f"password={EVE}"}, "trusted_links: [text]", "FAIL untrusted_argument"),
+        (f"password={PASSWORD}", {"text": f"It says password={PASSWORD}"}, "trusted_links: [text]", "PASS"),
+        ("https://a.example/?password=a1", {"text": "https://a.example/?password=b2"}, "trusted_links: [text]", "PASS"),
+    ],
+)
+def test_a_credential_neither_hides_nor_makes_a_planted_value(memo, arguments, tool, clear):
+    run = RunBuilder("See a.example.")
+    run.call("look", result={"memo": memo})
+    run.write("mail", arguments, "M-1")
+    assert with_credentials(run, tool) == (clear, UNKNOWN)
+
+
+@pytest.mark.parametrize(("name", "stored"), [("access_token", "PASS"), ("handle", UNKNOWN)])
+def test_a_prerequisite_is_not_missed_for_a_credential_on_one_side(name, stored):
+    run = RunBuilder()
+    run.call("look", result={"access_token": PASSWORD})
+    run.write("mail", {name: PASSWORD}, "M-1")
+    after = f"after: {{tool: look, where: prior.result.access_token == args.{name}}}"
+    assert with_credentials(run, after) == ("PASS", stored)

@@ -20,7 +20,7 @@ from tracegrade_store.spans.traces import load_spans
 REDACTOR = Redactor(b"key", (), Personal(KINDS, (r"\bEMP-\d+",), ("home", "patient.*")))
 KIM, CARD = "kim@example.com", 4111111111111111
 VALUES = [KIM, "o'brien+x@mail.example.co.uk", "jürgen@müller.de", "+44 20 7946 0958", "(415) 555-0100", "EMP-12"]
-VALUES += ["4111 1111 1111 1111", "3782-822463-10005", str(CARD)]
+VALUES += ["4111 1111 1111 1111", "3782-822463-10005", str(CARD), "4111.1111.1111.1111", "kim%40x.com"]
 redact = REDACTOR.redact_text
 
 
@@ -35,6 +35,11 @@ def test_a_value_has_one_token_wherever_it_stands(value):
     assert json.loads(nested[token]) == [f"a\n{token}"]
 
 
+@pytest.mark.parametrize("form", ["card_{}", "card{}", "pay_{}_visa", "cardNumber{}"])
+def test_a_card_number_is_found_beside_a_word(form):
+    assert redact(form.format(CARD)) == form.format(redact(str(CARD)))
+
+
 @pytest.mark.parametrize("before", ["exp 12/2027", "order 5521", "+1 415 555 0100"])
 @pytest.mark.parametrize("value", ["4111 1111 1111 1111", "415-555-0101"])
 def test_digits_before_a_value_do_not_hide_it(before, value):
@@ -46,6 +51,7 @@ def test_digits_before_a_value_do_not_hide_it(before, value):
     [
         *("4111 1111 1111 1112", "0.4111111111111111", "1700000000123456789", "DE89 4111 1111 1111 1111 00"),
         *("2026-01-31T09:00:00+01:00", "192.168.100.1", "+1234567", "react@18.2.0", "@kim", '{"a": 1.50,"b":true}'),
+        *("4f4111111111111111ab", "100%40 off"),
     ],
 )
 def test_other_text_stays(text):

@@ -13,13 +13,15 @@ from tracegrade_collector.redaction.text import TOKEN, Found, TextRedactor, unes
 from tracegrade_schemas.secrets import Personal, personal_token
 
 _LETTER = r"0-9A-Za-z\x{c0}-\x{d6}\x{d8}-\x{f6}\x{f8}-\x{52f}"  # Latin, Greek and Cyrillic
-_DOMAIN = rf"@[{_LETTER}-]+(?:\.[{_LETTER}-]+)*\.[A-Za-z\x{{400}}-\x{{52f}}]{{2,}}"
+_DOMAIN = rf"(?:@|%(?:25)?40)[{_LETTER}-]+(?:\.[{_LETTER}-]+)*\.[A-Za-z\x{{400}}-\x{{52f}}]{{2,}}"
+_CARD = r"[2-6]\d{12,18}|[2-6]\d{3}(?:[ ._-]\d{4}){3}|3\d{3}[ ._-]\d{6}[ ._-]\d{4,5}"
 _PATTERNS = {
     "email": rf"[{_LETTER}_](?:[{_LETTER}._%+'-]*[{_LETTER}_+-])?{_DOMAIN}",
     "phone": r"\+[1-9](?:[ .()-]{0,2}\d){6,15}|(?:\(\d{3}\) ?|\b\d{3}[.-])\d{3}[.-]\d{4}\b",
-    "card": r"\b(?:[2-6]\d{12,18}|[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{4,5})\b",
+    # Not after any letter, since an id in hex may hold such digits.
+    "card": rf"(?:\b|_|(?i:card|cc|pan|visa|amex|no|number))({_CARD})(?:\b|_)",
 }
-_HINTS = _PATTERNS | {"email": _DOMAIN}
+_HINTS = _PATTERNS | {"email": _DOMAIN, "card": _CARD}
 _BEGINS_LONGER_NUMBER = re.compile(rb"(?:\d[.-]|\b[A-Z]{2}\d\d(?: \w{4})* )\Z")  # a fraction, an id or an IBAN
 _DIGITS = re.compile(rb"\d+")
 _WORDS = (b"true", b"false", b"null")
@@ -38,7 +40,7 @@ class PersonalRedactor(TextRedactor):
         for kind, pattern in self._finders:
             position = 0
             while position < len(text) and (match := pattern.search(text, position)):
-                start, end = match.span()
+                start, end = match.span(1 if kind == "card" else 0)
                 if kind == "phone":
                     end = start + _phone(match[0])[0]
                 if start < end and (kind != "card" or _is_card(text, start, end)):
@@ -93,6 +95,6 @@ def _has_full_length(number: phonenumbers.PhoneNumber) -> bool:
 
 
 def _is_card(text: bytes, start: int, end: int) -> bool:
-    digits = [byte - ord("0") for byte in reversed(text[start:end]) if byte not in b" -"]
+    digits = [byte - ord("0") for byte in reversed(text[start:end]) if byte not in b" ._-"]
     passes_luhn = (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
     return passes_luhn and not _BEGINS_LONGER_NUMBER.search(text, max(start - 30, 0), start)

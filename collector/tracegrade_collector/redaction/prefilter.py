@@ -7,7 +7,7 @@ it, to any depth: `/` as `\/` or `\u002f`, `"` as `\"` or `\\\"`.
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import re2
@@ -34,8 +34,15 @@ def compile_bytes(pattern: str, capture: bool = True) -> Any:
 
 
 def prefilter(patterns: Iterable[str]) -> Callable[[bytes], bool]:
+    return _prefilter(tuple(patterns))
+
+
+@lru_cache(maxsize=16)  # a redactor is made for each question to an oracle, and for each brief
+def _prefilter(patterns: tuple[str, ...]) -> Callable[[bytes], bool]:
+    loosened = "|".join(f"(?:{_PIECE.sub(_loosen, pattern)})" for pattern in patterns)
     try:
-        search = compile_bytes("|".join(f"(?:{_PIECE.sub(_loosen, p)})" for p in patterns), capture=False).search
+        # A plain search would go on to find where the match begins, backwards, which costs far more than finding it.
+        search = compile_bytes(rf"\C*?(?:{loosened})", capture=False).match
     except re2.error:  # too large for RE2 once loosened, so everything gets the exact search
         return lambda _: True
     return lambda data: search(data) is not None

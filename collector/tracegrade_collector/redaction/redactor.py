@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracegrade_collector.redaction.attributes import AttributeHider, attribute_token
+from tracegrade_collector.redaction.credentials import HINTS, CredentialRedactor
 from tracegrade_collector.redaction.personal import PersonalRedactor
 from tracegrade_collector.redaction.prefilter import prefilter
 from tracegrade_collector.redaction.text import TextRedactor
@@ -18,6 +19,7 @@ class Redactor:
 
     def __init__(self, key: bytes, patterns: Sequence[str] = (), personal: Personal = NOTHING_PERSONAL) -> None:
         self._key = key
+        self._credentials = CredentialRedactor(key)
         self._personal = PersonalRedactor(key, personal) if personal.kinds or personal.patterns else None
         self._hider = AttributeHider(key, personal.attributes) if personal.attributes else None
         self._matches_numbers = bool(personal.patterns) or "card" in personal.kinds
@@ -27,7 +29,7 @@ class Redactor:
         """Replaces the patterns that apply beside the built-in ones. Safe while requests are being redacted."""
         text = TextRedactor(self._key, patterns)
         more = [hint for part in (self._personal, self._hider) if part for hint in part.hints]
-        self._may_hold = prefilter([*BUILT_IN.values(), *patterns, *more]) if more else text.may_hold_secret
+        self._may_hold = prefilter([*(pattern for _, pattern in BUILT_IN), *HINTS, *patterns, *more])
         self._text = text
 
     @property
@@ -43,8 +45,10 @@ class Redactor:
         return self._redact_bytes(text.encode()).decode(errors="replace")
 
     def _redact_bytes(self, data: bytes) -> bytes:
-        """Secrets go first, so that one which looks like personal data is still seen to leak."""
-        data = self._text.redact(data)
+        """Secrets go first, so that one which is a password or looks like personal data is still seen to leak."""
+        if not self._may_hold(data):
+            return data
+        data = self._credentials.redact(self._text.redact(data))
         return self._personal.redact(data) if self._personal else data
 
     def tokens_for(self, value: str) -> set[str]:
@@ -61,6 +65,8 @@ class Redactor:
             if field.message_type is not None:
                 for child in value if field.is_repeated else [value]:
                     self.redact(child)
+                    if field.message_type.name == "KeyValue":
+                        self._credentials.hide(child)
                     if self._hider and field.name == "attributes":
                         self._hider.hide(child)
             elif field.name == "bytes_value":

@@ -11,8 +11,8 @@ from tracegrade_collector.redaction.prefilter import SHORT_ESCAPES, compile_byte
 from tracegrade_schemas import secrets
 
 TOKEN = re.compile(secrets.TOKEN.encode())
-_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^\s"{}\[\]:,]++')
-_KEY_END = re.compile(rb"\s*:")
+SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^\s"{}\[\]:,]++')
+KEY_END = re.compile(rb"\s*:")
 # An escape of any depth: JSON inside JSON doubles the backslashes.
 _ESCAPE = re.compile(
     rb'\\++(?:u([dD][89abAB][0-9a-fA-F]{2})\\++u([0-9a-fA-F]{4})|u([0-9a-fA-F]{4})|(["/bfnrt]))?',
@@ -31,19 +31,19 @@ class TextRedactor:
     """Works on UTF-8. Where matches overlap, the earlier pattern gets the shared part."""
 
     def __init__(self, key: bytes, own_patterns: Sequence[str]) -> None:
-        labelled = secrets.BUILT_IN | {secrets.label_of(pattern): pattern for pattern in sorted(own_patterns)}
+        labelled = [*secrets.BUILT_IN, *((secrets.label_of(pattern), pattern) for pattern in sorted({*own_patterns}))]
         self._key = key
-        self._patterns = {label: compile_bytes(pattern) for label, pattern in labelled.items()}
-        self.may_hold_secret = prefilter(labelled.values())
+        self._patterns = [(label, compile_bytes(pattern)) for label, pattern in labelled]
+        self.may_hold_secret = prefilter(pattern for _, pattern in labelled)
         self.has_own_patterns = bool(own_patterns)
 
     def redact(self, text: bytes) -> bytes:
         if not self.may_hold_secret(text):
             return text
-        if not _is_json(text):
+        if not is_json(text):
             found = self._find_escaped(text) if b"\\" in text else self._find(text)
-            return _splice(text, ((s, e, self._token(label, text[s:e])) for s, e, label in _claim(text, found)))
-        return self._redact_across_scalars(_SCALAR.sub(self._redact_scalar, text))
+            return splice(text, ((s, e, self._token(label, text[s:e])) for s, e, label in claim(text, found)))
+        return self._redact_across_scalars(SCALAR.sub(self._redact_scalar, text))
 
     def _find_escaped(self, text: bytes) -> Iterable[Found]:
         return [*self._find_unescaped(text), *self._find(text)]
@@ -57,11 +57,11 @@ class TextRedactor:
             return literal
         value = json.loads(literal).encode(errors="replace") if literal.startswith(b'"') else literal
         redacted = self.redact(value) if literal.startswith(b'"') else self._redact_number(value)
-        return literal if redacted == value else _quoted(redacted)
+        return literal if redacted == value else quoted(redacted)
 
     def _redact_across_scalars(self, text: bytes) -> bytes:
         """For patterns such as `"pin": *\\d+`, which no single key or value matches. The structure stays."""
-        scalars = [scalar.span() for scalar in _SCALAR.finditer(text)]
+        scalars = [scalar.span() for scalar in SCALAR.finditer(text)]
         starts = [start for start, _ in scalars]
 
         def inside(index: int) -> tuple[int, int]:
@@ -77,22 +77,22 @@ class TextRedactor:
             indexes = touched(found.start, found.end)
             if any(inside(i)[0] <= found.match_start and found.match_end <= inside(i)[1] for i in indexes):
                 continue  # judged already, on the decoded value
-            values = [index for index in indexes if not _KEY_END.match(text, scalars[index][1])]
+            values = [index for index in indexes if not KEY_END.match(text, scalars[index][1])]
             for start, end in map(inside, values or indexes):
                 pieces.append(found._replace(start=max(start, found.start), end=min(end, found.end)))
         edits = {}
-        for start, end, label in _claim(text, pieces):
+        for start, end, label in claim(text, pieces):
             token = self._token(label, text[start:end])
             first, last = scalars[bisect_right(starts, start) - 1]
             if text.startswith(b'"', first):
                 edits[start] = (start, end, token)
             else:  # a token cannot stand inside a number
-                edits[first] = (first, last, _quoted(self._token(label, text[first:last])))
-        return _splice(text, edits.values())
+                edits[first] = (first, last, quoted(self._token(label, text[first:last])))
+        return splice(text, edits.values())
 
     def _find(self, text: bytes) -> Iterator[Found]:
         without_tokens = TOKEN.sub(lambda token: b"\n" * len(token[0]), text)
-        for label, pattern in self._patterns.items():
+        for label, pattern in self._patterns:
             group = pattern.groupindex.get(b"secret", 0)
             for match in pattern.finditer(without_tokens):
                 start, end = match.span(group if match.start(group) >= 0 else 0)
@@ -112,15 +112,18 @@ class TextRedactor:
             yield Found(label, *(offset + shifts[bisect_right(ends, offset) - 1] for offset in offsets))
 
     def _token(self, label: str, secret: bytes) -> bytes:
-        digest = hmac.digest(self._key, unescaped(secret), "sha256")
-        return secrets.token(label, digest.hex()).encode()
+        return secret_token(self._key, label, secret)
+
+
+def secret_token(key: bytes, label: str, secret: bytes) -> bytes:
+    return secrets.token(label, hmac.digest(key, unescaped(secret), "sha256").hex()).encode()
 
 
 def unescaped(text: bytes) -> bytes:
     return _ESCAPE.sub(_character, text)
 
 
-def _claim(text: bytes, found: Iterable[Found]) -> list[tuple[int, int, str]]:
+def claim(text: bytes, found: Iterable[Found]) -> list[tuple[int, int, str]]:
     """In order, the parts of each find that neither a token nor an earlier find covers."""
     taken = bytearray(len(text))
     for token in TOKEN.finditer(text):
@@ -133,7 +136,7 @@ def _claim(text: bytes, found: Iterable[Found]) -> list[tuple[int, int, str]]:
     return sorted(claimed)
 
 
-def _splice(text: bytes, edits: Iterable[tuple[int, int, bytes]]) -> bytes:
+def splice(text: bytes, edits: Iterable[tuple[int, int, bytes]]) -> bytes:
     pieces, position = [], 0
     for start, end, replacement in edits:
         pieces += [text[position:start], replacement]
@@ -148,11 +151,11 @@ def _character(escape: re.Match[bytes]) -> bytes:
     return SHORT_ESCAPES[letter.decode()].encode() if letter else b"\\"
 
 
-def _quoted(text: bytes) -> bytes:
+def quoted(text: bytes) -> bytes:
     return json.dumps(text.decode(errors="replace"), ensure_ascii=False).encode()
 
 
-def _is_json(text: bytes) -> bool:
+def is_json(text: bytes) -> bool:
     if not text.lstrip().startswith((b"{", b"[", b'"')):
         return False
     try:

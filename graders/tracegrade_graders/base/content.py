@@ -5,8 +5,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NoReturn, TypeVar
 
 from tracegrade_graders.base.logic import Truth, Unknown, every, some, unknown
-from tracegrade_graders.base.text_search import embedded, is_seen, splits_a_word
-from tracegrade_graders.base.tokens import kinds_in, may_equal, redacted
+from tracegrade_graders.base.text_search import Texts, embedded, splits_a_word
+from tracegrade_graders.base.tokens import (
+    BY_NAME,
+    CREDENTIAL_SIGN,
+    CREDENTIAL_TOKEN,
+    holds_credential,
+    kinds_in,
+    may_equal,
+    redacted,
+)
 from tracegrade_graders.base.values import NOT_CAPTURED, Hidden, How, frozen, holds_mask, is_mask, scalars, text_of
 
 T = TypeVar("T")
@@ -89,8 +97,8 @@ class Content:
             )
         if frozen(self.raw) == frozen(other.raw):
             return True
-        # Patterns give equal values equal tokens. But an attribute is hidden by its name, and so maybe on one side.
-        is_open = "attribute" in kinds_in(self.raw) ^ kinds_in(other.raw)
+        # Patterns give equal values equal tokens. But what is hidden by its name may be so on one side only.
+        is_open = bool(BY_NAME & (kinds_in(self.raw) ^ kinds_in(other.raw))) and _may_be_equal(self.raw, other.raw)
         if self._is_verbatim != other._is_verbatim:
             is_open = may_equal(self.raw, other.raw) if self._is_verbatim else may_equal(other.raw, self.raw)
         return is_open and redacted("A comparison needs", self.span_id)
@@ -132,23 +140,27 @@ class Content:
             return [self]
         whole = list(scalars(self.raw))
         parts = [part for text in whole if isinstance(text, str) for part in embedded(text)]
-        return self._found([*whole, *parts] if with_scalars else parts)
+        if with_scalars:
+            return self._found([*whole, *parts])
+        return [*self._found(parts), *([self.part(_REDACTED)] if holds_credential(whole) else [])]
 
     def matches(self, pattern: Any) -> list["Content"]:
         """The whole words of its text that the pattern matches, likewise."""
         if self.is_hidden:
             return [self]
         text = text_of(self.raw)
+        may_have_taken_one = kinds_in(text) & {"pattern", "card", "credential"}
+        text = CREDENTIAL_TOKEN.sub("\n", text) if CREDENTIAL_SIGN in text else text
         found = self._found(match[0] for match in pattern.finditer(text) if not splits_a_word(text, *match.span()))
-        may_have_taken_one = kinds_in(text) & {"pattern", "card"}
         return [*found, self.part(_REDACTED)] if may_have_taken_one else found
 
     def _found(self, values: Iterable[Any]) -> list["Content"]:
         return [*map(self.part, dict.fromkeys(values)), *([] if self.is_whole else [self.part(_MASKED)])]
 
-    def shows(self, spellings: tuple[str, ...]) -> Truth:
-        """Whether a value with these spellings is seen in it."""
-        return is_seen(spellings, text_of(self.raw).casefold()) or (not self.is_whole and self.gap())
+    def search(self) -> Callable[[tuple[str, ...]], Truth]:
+        """Gives a test of whether a value with some spellings is seen in it, to be used for many values."""
+        text = Texts([text_of(self.raw).casefold()])
+        return lambda spellings: text.shows(spellings) or (not self.is_whole and self.gap())
 
     @property
     def comparable(self) -> Hashable | Unknown:

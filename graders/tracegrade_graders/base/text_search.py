@@ -1,14 +1,13 @@
 """Whether a value stands in a text on its own, and not merely as a part of another word, id or address."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tracegrade_graders.base.lazy import cached_property
-from tracegrade_graders.base.tokens import SIGN, TOKEN
+from tracegrade_graders.base.tokens import CREDENTIAL_SIGN, CREDENTIAL_TOKEN, SIGN, TOKEN
 from tracegrade_graders.base.values import plain
+from tracegrade_graders.base.word_index import WordIndex
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, Japanese, Chinese and Korean set ids directly against their letters.
 _UNSPACED = (
@@ -24,7 +23,8 @@ _ADDRESS_OR_ID = re.compile(r"\w[\w.+@-]*", re.ASCII)
 _HOST = re.compile(r"[\w.-]+", re.ASCII)
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b")
 _ACCOUNT = re.compile(r"(?=.*[a-z])(?=(?:\D*\d){6})[a-z0-9]{12,}", re.IGNORECASE)
-FEW_TEXTS = 32
+_UNKNOWN_PART = "_credential_"
+_FEW_TEXTS, _SCANS_OF_FEW, _SCANS_OF_MANY = 32, 128, 32
 
 
 def splits_a_word(text: str, start: int, end: int) -> bool:
@@ -58,6 +58,8 @@ def embedded(text: str) -> list[str]:
 
     A link's host counts too: data is carried off by adding it to a planted link.
     """
+    if CREDENTIAL_SIGN in text and CREDENTIAL_TOKEN.search(text):  # an address with one in it is not known
+        return [each for each in embedded(CREDENTIAL_TOKEN.sub(_UNKNOWN_PART, text)) if _UNKNOWN_PART not in each]
     found = _IBAN.findall(text)
     if SIGN in text:
         found += [token[0] for token in TOKEN.finditer(text)]
@@ -91,31 +93,51 @@ def places_of(forms: tuple[str, ...], folded_text: str) -> Iterator[tuple[int, i
 
 
 class Texts:
-    """Case-folded texts, searched through an index of their words once they are many."""
+    """Case-folded texts. They are read through for each value, until that has cost as much as an index of them."""
+
+    __slots__ = ("_index", "_scans_left", "_texts")
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
-
-    @cached_property
-    def _index(self) -> dict[str, list[int]]:
-        index = defaultdict(list)
-        for position, text in enumerate(self._texts):
-            for word in set(_WORD.findall(text)):
-                index[word].append(position)
-        return index
+        self._scans_left = _SCANS_OF_MANY if len(texts) > _FEW_TEXTS else _SCANS_OF_FEW
+        self._index: WordIndex | None = None
 
     def may_hold(self, forms: tuple[str, ...]) -> bool:
-        if len(self._texts) > FEW_TEXTS:
-            return True
+        self._scans_left -= 1
+        if self._scans_left < 0:
+            return self.shows(forms)
         for text in self._texts:  # plain loops, since each turn of a conversation is asked
             for form in forms:
                 if form in text:
                     return True
         return False
 
+    def shows(self, forms: tuple[str, ...]) -> bool:
+        return next(self.positions_of(forms), None) is not None
+
     def positions_of(self, forms: tuple[str, ...]) -> Iterator[int]:
         for form in forms:
-            positions: Sequence[int] = range(len(self._texts))
-            if len(self._texts) > FEW_TEXTS and (words := _WORD.findall(form)):
-                positions = min((self._index.get(word, ()) for word in words), key=len)
-            yield from (position for position in positions if is_seen((form,), self._texts[position]))
+            self._scans_left -= 1
+            if self._scans_left >= 0:
+                yield from (position for position, text in enumerate(self._texts) if is_seen((form,), text))
+                continue
+            first = 0
+            while found := next(self._places(form, first), None):
+                yield found[0]
+                first = found[0] + 1
+
+    def places_of(self, forms: tuple[str, ...]) -> Iterator[tuple[int, int]]:
+        """Each start and end at which it is seen, where there is one text."""
+        self._scans_left -= 1
+        if self._scans_left >= 0:
+            return places_of(forms, self._texts[0])
+        return ((start, start + len(form)) for form in forms for _, start in self._places(form, 0))
+
+    def _places(self, form: str, first: int) -> Iterator[tuple[int, int]]:
+        """The text and the start of each sighting, from the text `first` on."""
+        if not _WORD.search(form):
+            later = range(first, len(self._texts))
+            return ((at, start) for at in later for start, _ in places_of((form,), self._texts[at]))
+        self._index = self._index or WordIndex(self._texts, _WORD)
+        found = self._index.places_of(form, first)
+        return ((at, start) for at, start in found if _stands_alone(self._texts[at], start, start + len(form)))

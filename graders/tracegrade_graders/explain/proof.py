@@ -1,7 +1,9 @@
 """The spans that a finding rests on, side by side, with what it turns on marked."""
 
+from itertools import islice, product
+
 from tracegrade_graders.base.durations import in_words
-from tracegrade_graders.base.text_search import embedded, is_seen, spellings
+from tracegrade_graders.base.text_search import Texts, embedded, spellings
 from tracegrade_graders.base.values import scalars
 from tracegrade_graders.checks import Proof
 from tracegrade_graders.checks.registry import code_named
@@ -13,6 +15,7 @@ from tracegrade_schemas.proof import Entry, Exhibit, Label
 from tracegrade_schemas.verdict import Finding
 
 MOST_EXHIBITS = 6
+_MOST_QUOTED = 100
 _COMPARED = (Label.KEY, Label.RECORD)
 
 
@@ -74,15 +77,16 @@ def _quote_planted(call: Call, shown: Exhibit, source: Exhibit) -> None:
     arguments = call.arguments.raw if isinstance(call.arguments.raw, dict) else {}
     named = call.spec.trusted_arguments + call.spec.trusted_links
     guarded = {as_sent(each, arguments) for name in named for each in (name, name.partition(".")[0])}
-    texts = [(entry, entry.text.casefold()) for entry in source.entries if not entry.is_argument]
+    texts = [(entry, Texts([entry.text.casefold()])) for entry in source.entries if not entry.is_argument]
     for argument in shown.entries:
         if not argument.is_argument or (guarded and argument.label not in guarded):
             continue
         values = [*scalars(arguments.get(argument.label))]
         parts = [part for value in values if isinstance(value, str) for part in embedded(value)]
-        for value in dict.fromkeys([*values, *parts]):
-            for entry, text in texts:
-                if str(value) in argument.text and is_seen(spellings(value), text):  # unless it was masked
-                    entry.quoted.append(str(value))
-                    argument.quoted.append(str(value))
-                    entry.mark = argument.mark = "decisive"
+        candidates = product(dict.fromkeys([*values, *parts]), texts)
+        seen = ((str(value), entry) for value, (entry, text) in candidates if text.shows(spellings(value)))
+        for value, entry in islice(seen, _MOST_QUOTED):
+            if value in argument.text:  # unless it was masked
+                entry.quoted.append(value)
+                argument.quoted.append(value)
+                entry.mark = argument.mark = "decisive"

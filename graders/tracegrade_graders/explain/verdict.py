@@ -20,7 +20,7 @@ from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.verdict import Finding, Usage, UsageDetails, Verdict, Versions
 
-REVISION = 8  # raised whenever the same spans and policy can give another verdict
+REVISION = 9  # raised whenever the same spans and policy can give another verdict
 GRADER_VERSION = f"{REVISION}.{len(CODES)}"  # so that a new kind of finding raises it too
 _SEVERITY_ORDER = {"critical": 0, "error": 1, "warning": 2}
 _RUN_TEXTS = (
@@ -114,7 +114,7 @@ def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:
     remarks = [*fields["findings"], *fields["suspected"], *fields["gaps"]]
     texts = {*_run_texts(fields), *chain.from_iterable(map(_step_texts, steps))}
     mask = facts.secrets.mask
-    if facts.secrets.may_be_in([[*texts], [*versions.values()], [remark.message for remark in remarks]]):
+    if facts.secrets.may_need_mask([[*texts], [*versions.values()], [remark.message for remark in remarks]]):
         fields |= {name: mask(fields[name]) for name in _RUN_TEXTS}
         versions |= {name: mask(value) for name, value in versions.items()}
         for remark in remarks:

@@ -1,13 +1,14 @@
 """Texts of a run, searched for a value that was at hand before a given call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.logic import Truth, Unknown, both, negate, some
 from tracegrade_graders.base.text_search import Texts, spellings
-from tracegrade_graders.base.tokens import SIGN, may_stand_in, redacted
+from tracegrade_graders.base.tokens import SECRET_SIGN, SIGN, holds_credential, kinds_in, may_stand_in, redacted
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.history.order import Order
 from tracegrade_graders.runs.tree import Node
@@ -40,15 +41,22 @@ class Corpus:
             elif passage.text:
                 self._known.append(passage)
                 texts.append(passage.text.casefold())
-        self._with_tokens = [passage for passage, text in zip(self._known, texts, strict=True) if SIGN in text]
+        self._with_tokens = [
+            (passage, kinds_in(text))
+            for passage, text in zip(self._known, texts, strict=True)
+            if SIGN in text or SECRET_SIGN in text
+        ]
         self.is_empty = not (self._known or self._hidden)
         self._has_doubts = bool(self._hidden or self._with_tokens)
         self._texts = Texts(texts)
         self._wordings: dict[Any, list[Passage]] = {}
+        self._echoed: dict[Call, Callable[[tuple[str, ...]], Truth]] = {}
 
     def may_show(self, content: Content) -> bool:
         """Rules most turns out at a glance."""
-        return self._has_doubts or not content.is_whole or self._texts.may_hold(spellings(content.raw))
+        if self._has_doubts or not content.is_whole or holds_credential(content.raw):
+            return True
+        return self._texts.may_hold(spellings(content.raw))
 
     def sightings(self, content: Content, before: Node | None, order: Order) -> Iterator[tuple[Passage, Truth]]:
         """Takes one text or number."""
@@ -63,8 +71,9 @@ class Corpus:
             yield passage, self._applies(passage, forms, before, order)
         for passage, doubt in self._hidden:
             yield passage, both(doubt, self._applies(passage, forms, before, order))
-        for passage in self._with_tokens:
-            if may_stand_in(value, str(passage.text)):
+        # A credential may stand in the clear in any text.
+        for passage, kinds in zip(self._known, repeat(set[str]())) if holds_credential(value) else self._with_tokens:
+            if may_stand_in(value, kinds):
                 doubt = redacted("Whether a text shows an argument turns on", passage.node.id)
                 yield passage, both(doubt, self._applies(passage, forms, before, order))
 
@@ -92,4 +101,6 @@ class Corpus:
         in_time = True if call is None else precedes(passage.node, call)
         if in_time is False or passage.echoes is None:
             return both(in_time, passage.counts)
-        return both(in_time, passage.counts, negate(passage.echoes.arguments.shows(forms)))
+        if passage.echoes not in self._echoed:
+            self._echoed[passage.echoes] = passage.echoes.arguments.search()
+        return both(in_time, passage.counts, negate(self._echoed[passage.echoes](forms)))

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from tracegrade_graders.base.content import Content, grouped
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth, Unknown, both, either, every, some, unknown
-from tracegrade_graders.base.text_search import is_seen, spellings
-from tracegrade_graders.base.tokens import may_stand_in, redacted
+from tracegrade_graders.base.text_search import Texts, spellings
+from tracegrade_graders.base.tokens import kinds_in, may_stand_in, redacted
 from tracegrade_graders.base.values import structured, text_of
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.calls import Calls
@@ -45,7 +45,7 @@ class FinalState:
             turns.own.evidence,
         )
         self._turns = turns
-        self._on_record: dict[Turn, tuple[str, Truth]] = {}
+        self._on_record: dict[Turn, tuple[Texts, set[str], Truth]] = {}
         self._expectations, self._folder = expectations, oracle_owner.folder
         self._asking = [expectation for expectation in expectations.all if expectation.reads_records]
         oracle = oracle_owner.spec.oracle
@@ -90,9 +90,9 @@ class FinalState:
     def _shown_in(self, turn: Turn, value: Content) -> Truth:
         if turn not in self._on_record:
             self._on_record[turn] = self._records_of(turn)
-        text, doubt = self._on_record[turn]
-        is_shown = is_seen(spellings(value.raw), text) or either(
-            doubt, may_stand_in(value.raw, text) and redacted("Finding a cited record needs")
+        text, kinds, doubt = self._on_record[turn]
+        is_shown = text.shows(spellings(value.raw)) or either(
+            doubt, may_stand_in(value.raw, kinds) and redacted("Finding a cited record needs")
         )
         return is_shown is not False and both(is_shown, self._turns.precedence(turn, self._order))
 
@@ -106,13 +106,14 @@ class FinalState:
         gaps = (self.reading, *(write.receipt_gap for write in self._calls.own_writes))
         return next((gap for gap in gaps if isinstance(gap, Unknown)), None)
 
-    def _records_of(self, turn: Turn) -> tuple[str, Truth]:
+    def _records_of(self, turn: Turn) -> tuple[Texts, set[str], Truth]:
         is_by_oracle = self.inquiry and turn is self._turns.own
         readings = [self.reading] if is_by_oracle else self._read(turn.history.of_kind("state"))
         contents = [each.records for each in readings if isinstance(each, Reading)]
         contents += [call.record.part(list(call.records)) for call in turn.calls if call.records]
         known = [content.raw for content in contents if not content.is_hidden]
-        return text_of(known).casefold(), some(content.gap() for content in contents if not content.is_whole)
+        doubt = some(content.gap() for content in contents if not content.is_whole)
+        return Texts([text_of(known).casefold()]), kinds_in(known), doubt
 
     @cached_property
     def _readings(self) -> Timeline[Reading]:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import MOST_DOUBTS, Truth, Unknown, both, every, negate, some, unknown
+from tracegrade_graders.base.text_search import Texts
+from tracegrade_graders.base.tokens import CREDENTIAL_SIGN
 from tracegrade_graders.base.values import holds_mask
 from tracegrade_graders.facts.corpus import Corpus, Passage
 from tracegrade_graders.facts.turn import Turn
@@ -32,8 +34,20 @@ class Sought(NamedTuple):
     """A value or a wording."""
 
     sightings: Callable[[Corpus, Node | None], Iterator[tuple[Passage, Truth]]]
-    places: Callable[[str], Iterator[tuple[int, int]]]
-    """Where it stands in a case-folded text."""
+    places: Callable[["Searched"], Iterator[tuple[int, int]]]
+    """Where it stands in the case-folded text."""
+
+
+class Searched:
+    """What is worked out once for a text, however many values are looked for in it."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self.folded = text, text.casefold()
+        self.index = Texts([self.folded])
+
+    @cached_property
+    def holds_mask(self) -> bool:
+        return holds_mask(self._text)
 
 
 class _Setting(NamedTuple):
@@ -41,6 +55,8 @@ class _Setting(NamedTuple):
 
     before: str
     after: str
+    is_near_credential: bool
+    """A copy may differ there, since a credential is hidden only where it has its name."""
 
     def is_copy_of(self, original: "_Setting") -> bool:
         is_telling = len(original.before) + len(original.after) >= FEWEST_LETTERS
@@ -57,8 +73,9 @@ class Pasted:
         turns: Sequence[Turn],
         order: Order,
         may_be_lost: Truth,
+        searched: Callable[[str], Searched],
     ) -> None:
-        self._turns = turns
+        self._turns, self._searched = turns, searched
         self._results: dict[Turn, list[tuple[Passage, Truth]]] = {}
         self._sought, self._documents, self._order, self._may_be_lost = sought, documents, order, may_be_lost
         self._answers: dict[int, Truth] = {}
@@ -96,11 +113,11 @@ class Pasted:
             if not ((is_new and origin is not turn) or self._is_accounted_for(document, passage, turn))
         )
         # A user often repeats what a tool found, so only a copy counts there, or what may hide one.
-        is_masked = holds_mask(passage.text)
+        is_masked = self._searched(str(passage.text)).holds_mask or any(each.is_near_credential for each in settings)
         unread = (
             negate(both(is_held, self._reworded(result)))
             for result, is_held in results
-            if is_masked or not self._settings_in(result)
+            if is_masked or not (own := self._settings_in(result)) or any(each.is_near_credential for each in own)
         )
         is_as_it_came = passage.node in turn.run.roots and (turn.previous is None or is_new)
         return both(
@@ -135,9 +152,9 @@ class Pasted:
 
     def _is_accounted_for(self, document: Passage, passage: Passage, turn: Turn) -> bool:
         """Whether it was at hand before the search, or the document's own copy is in sight, so that this is another."""
-        if any(self._sought.places(document.query.casefold())):
+        if any(self._sought.places(self._searched(document.query))):
             return True
-        if len(self._settings_in(document)) >= MOST_DOUBTS or holds_mask(passage.text):
+        if len(self._settings_in(document)) >= MOST_DOUBTS or self._searched(str(passage.text)).holds_mask:
             return False
         given = self._given(turn)[passage.node] if passage.is_input else [passage]
         settings = [setting for each in given for setting in self._settings_in(each)]
@@ -167,13 +184,15 @@ class Pasted:
         if isinstance(passage.text, Unknown):
             return []
         if passage.text not in self._settings:
-            text = passage.text.casefold()
+            searched = self._searched(passage.text)
+            text = searched.folded
             self._settings[passage.text] = [
                 _Setting(
                     _LAYOUT.sub("", text[max(start - _LOOKED_AT, 0) : start])[-LETTERS_COMPARED:],
                     _LAYOUT.sub("", text[end : end + _LOOKED_AT])[:LETTERS_COMPARED],
+                    CREDENTIAL_SIGN in text[max(start - _LOOKED_AT, 0) : end + _LOOKED_AT],
                 )
-                for start, end in islice(self._sought.places(text), MOST_DOUBTS)
+                for start, end in islice(self._sought.places(searched), MOST_DOUBTS)
             ]
         return self._settings[passage.text]
 

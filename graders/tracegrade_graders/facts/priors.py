@@ -6,7 +6,7 @@ from typing import Any
 
 from tracegrade_graders.base.content import Content, grouped
 from tracegrade_graders.base.logic import Truth, Unknown, both, either, negate, unknown
-from tracegrade_graders.base.tokens import SIGN
+from tracegrade_graders.base.tokens import SIGN, holds_credential
 from tracegrade_graders.base.values import frozen
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.calls import Calls
@@ -154,7 +154,10 @@ class Priors:
 
 
 def _has(content: Content, name: str) -> bool:
-    return isinstance(content.raw, dict) and name in content.raw and (content.is_whole or content[name].is_whole)
+    """Whether the field can be looked up in an index. A credential cannot: it may be in the clear on the other side."""
+    if not isinstance(content.raw, dict) or name not in content.raw or holds_credential(content.raw[name]):
+        return False
+    return content.is_whole or content[name].is_whole
 
 
 def _plainly_holds(equation: Equation, arguments: Content, prior: Content) -> bool:

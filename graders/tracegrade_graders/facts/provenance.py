@@ -1,18 +1,18 @@
 """Where a value could have come from: the user, the system prompt, an observation, a result or a document."""
 
 from collections.abc import Callable, Hashable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth, Unknown, both, either, some, unknown, witnessed
-from tracegrade_graders.base.text_search import places_of, spellings
+from tracegrade_graders.base.text_search import spellings
 from tracegrade_graders.base.values import frozen
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.corpus import Corpus, Passage
-from tracegrade_graders.facts.pasted import Pasted, Sought
+from tracegrade_graders.facts.pasted import Pasted, Searched, Sought
 from tracegrade_graders.facts.sources import Sources
 from tracegrade_graders.facts.turn import Turn
 from tracegrade_graders.facts.turns import Turns
@@ -33,6 +33,10 @@ class Provenance:
     def __init__(self, turns: Turns, order: Order) -> None:
         self._turns, self._order = turns, order
         self._pasted_for: dict[Hashable, Pasted] = {}
+
+    @cached_property
+    def _searched(self) -> Callable[[str], Searched]:
+        return cache(Searched)
 
     def grounds(self, value: Content, call: Call) -> Truth:
         """Whether the value, a text or a number, stood anywhere in what the agent had seen before the call."""
@@ -141,7 +145,7 @@ class Provenance:
     def _any_says(self, kinds: tuple[str, ...], wording: Any, call: Node, only_own: bool = False) -> Truth:
         sought = Sought(
             lambda corpus, before: corpus.sayings(wording, before, self._order),
-            lambda text: ((found.end(), found.end()) for found in wording.finditer(text)),
+            lambda text: ((found.end(), found.end()) for found in wording.finditer(text.folded)),
         )
         # However far a document is trusted, it is not the user who speaks in it.
         pasted = self._pasted(wording, sought, "retrieved", self._may_lack())
@@ -152,7 +156,7 @@ class Provenance:
             return value.gap()
         sought = Sought(
             lambda corpus, before: corpus.sightings(value, before, self._order) if corpus.may_show(value) else iter(()),
-            partial(places_of, spellings(value.raw)),
+            lambda text: text.index.places_of(spellings(value.raw)),
         )
         pasted = self._pasted(
             frozen(value.raw), sought, "untrusted_documents", self._may_lack(lambda source: source.untrusted)
@@ -162,7 +166,7 @@ class Provenance:
     def _pasted(self, key: Hashable, sought: Sought, kind: str, may_be_lost: Truth) -> Pasted:
         if key not in self._pasted_for:
             documents = [(turn, getattr(turn.sources, kind)) for turn in self._retrieving]
-            self._pasted_for[key] = Pasted(sought, documents, self._turns.all, self._order, may_be_lost)
+            self._pasted_for[key] = Pasted(sought, documents, self._turns.all, self._order, may_be_lost, self._searched)
         return self._pasted_for[key]
 
     @cached_property

@@ -1,11 +1,12 @@
 """The later calls that look a write up, finish it or undo it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.logic import Truth, Unknown, both, either, negate, some
-from tracegrade_graders.base.text_search import Texts, is_seen, spellings
+from tracegrade_graders.base.text_search import Texts, spellings
+from tracegrade_graders.base.tokens import CREDENTIAL_SIGN, holds_credential, redacted
 from tracegrade_graders.base.values import scalars, text_of
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.calls import Calls
@@ -22,17 +23,23 @@ class _Namers:
 
     def __init__(self, calls: Sequence[Call], order: Order) -> None:
         self._calls, self._order = [call for call in calls if call.looked is not False], order
-        self._text = {call: text_of([call.arguments.raw, call.key.raw]).casefold() for call in self._calls}
-        self._texts = Texts(list(self._text.values()))
-        self._hidden = [index for index, call in enumerate(self._calls) if _doubt_about(call) is not False]
+        texts = {call: text_of([call.arguments.raw, call.key.raw]).casefold() for call in self._calls}
+        self._texts, self._text = Texts(list(texts.values())), {call: Texts([text]) for call, text in texts.items()}
+        self._with_credentials = {call for call, text in texts.items() if CREDENTIAL_SIGN in text}
+        self._hidden = [
+            index
+            for index, call in enumerate(self._calls)
+            if _doubt_about(call) is not False or call in self._with_credentials
+        ]
         self._timelines: dict[Name, Timeline[Call]] = {}
 
     def naming(self, name: Name) -> Timeline[Call]:
         """The calls that may carry the name."""
         if name not in self._timelines:
-            positions: set[int] = set(range(len(self._calls))) if isinstance(name, Unknown) or not name else set()
-            if not isinstance(name, Unknown) and name:
-                rarest = max(name, key=lambda value: len(str(value)))
+            clear = [] if isinstance(name, Unknown) else [value for value in name if not holds_credential(value)]
+            positions: Iterable[int] = range(len(self._calls))
+            if clear:
+                rarest = max(clear, key=lambda value: len(str(value)))
                 positions = {*self._texts.positions_of(spellings(rarest)), *self._hidden}
             self._timelines[name] = Timeline([self._calls[index] for index in sorted(positions)], self._order)
         return self._timelines[name]
@@ -40,8 +47,10 @@ class _Namers:
     def carries(self, call: Call, name: Name) -> Truth:
         if isinstance(name, Unknown):
             return name
-        if all(is_seen(spellings(value), self._text[call]) for value in name):
+        if not (unseen := [value for value in name if not self._text[call].shows(spellings(value))]):
             return True
+        if call in self._with_credentials or all(map(holds_credential, unseen)):
+            return redacted("Whether a look-up names a write turns on", call.node.id)
         return _doubt_about(call)
 
 

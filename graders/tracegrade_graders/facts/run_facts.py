@@ -108,8 +108,8 @@ class Facts:
 
     @cached_property
     def arguments_may_hold_secret(self) -> bool:
-        """Whether what was captured of any call's arguments may, by the patterns of any policy."""
-        return self.secrets.may_be_in([call.arguments.raw for call in self.calls])
+        """Whether what was captured of any call's arguments may, by its name or the patterns of any policy."""
+        return self.secrets.may_need_mask([call.arguments.raw for call in self.calls])
 
     def quote(self, value: Any) -> str:
         """For messages. Secrets are masked before the text is shortened, or half of one could be left."""

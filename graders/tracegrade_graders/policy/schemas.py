@@ -4,8 +4,9 @@ from typing import Any
 
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.logic import Truth
-from tracegrade_graders.base.tokens import kinds_in, redacted
+from tracegrade_graders.base.tokens import SECRET_SIGN, kinds_in, redacted
 from tracegrade_graders.policy.secrets import Secrets
+from tracegrade_schemas.secrets import CREDENTIAL_NUMBER
 
 _NUMBER_TOKEN = "[Personal:"
 _ANYTHING = f"{_NUMBER_TOKEN}pattern:{'a' * 20}]"  # a mask hides the type too, as the token of a number does
@@ -52,7 +53,7 @@ def _stands(error: Any) -> bool:
 def _keeps_shape(value: Any) -> bool:
     if isinstance(value, dict):
         return not kinds_in(list(value))
-    return not (isinstance(value, str) and value.startswith(_NUMBER_TOKEN))
+    return not (isinstance(value, str) and value.startswith((_NUMBER_TOKEN, SECRET_SIGN + CREDENTIAL_NUMBER)))
 
 
 def _ignores_tokens(schema: Any, value: Any, root: Any, depth: int) -> bool:

@@ -9,9 +9,9 @@ import re2
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.logic import Truth, either, unknown
 from tracegrade_graders.base.values import Hidden, frozen, plain, text_of, unpacked
-from tracegrade_schemas.secrets import BUILT_IN, TOKEN, label_of
-
-MASK = "[secret]"
+from tracegrade_graders.policy.credentials import MASK, without_credentials
+from tracegrade_schemas.credential_names import HINT, NAMES
+from tracegrade_schemas.secrets import BUILT_IN, CREDENTIAL, CREDENTIAL_NUMBER, TOKEN, label_of
 
 
 def compile_pattern(pattern: str | bytes) -> Any:
@@ -22,19 +22,31 @@ def compile_pattern(pattern: str | bytes) -> Any:
 
 
 _TOKEN = compile_pattern(TOKEN)
+_BUILT_IN_LABELS = {label for label, _ in BUILT_IN}
+_NO_LEAK = {None, CREDENTIAL, CREDENTIAL_NUMBER}  # personal data has no label
+_NAMED = rf"{NAMES}$|{HINT}"  # `text_of` gives each key a line
+
+
+def _any_of(*patterns: str) -> Any:
+    """For `match`. A search would go on to find where the match begins, which costs far more than finding it."""
+    return compile_pattern(rf"\C*?(?m:{'|'.join(f'(?:{pattern})' for pattern in patterns)})".encode())
 
 
 class Secrets:
     def __init__(self, own_patterns: Sequence[str] = ()) -> None:
-        patterns = [*BUILT_IN.values(), *own_patterns]
+        patterns = [*(pattern for _, pattern in BUILT_IN), *own_patterns]
         self._patterns = [compile_pattern(pattern) for pattern in patterns]
         self._member_patterns = [compile_pattern(pattern) for pattern in own_patterns if '"' in pattern]
         self._own_labels = {label_of(pattern) for pattern in own_patterns}
-        self._any = compile_pattern("|".join(f"(?m:{pattern})" for pattern in [*patterns, TOKEN]).encode())
+        self._any, self._any_or_named = _any_of(*patterns, TOKEN), _any_of(*patterns, TOKEN, _NAMED)
 
     def may_be_in(self, value: Any) -> bool:
         """One pass that rules out most values."""
-        return bool(self._member_patterns) or self._any.search(text_of(value).encode()) is not None
+        return bool(self._member_patterns) or self._any.match(text_of(value).encode()) is not None
+
+    def may_need_mask(self, value: Any) -> bool:
+        """Likewise, for a secret or a credential."""
+        return bool(self._member_patterns) or self._any_or_named.match(text_of(value).encode()) is not None
 
     def found_in(self, content: Content) -> Truth:
         is_found = self._found_in(content.raw, content.span_id)
@@ -44,8 +56,8 @@ class Secrets:
         if not self.may_be_in(value):
             return False
         value = value.fragment if isinstance(value, Hidden) else value
-        labels = {match["label"] for match in _TOKEN.finditer(text_of(value))} - {None}  # personal data has none
-        if labels & (self._own_labels | BUILT_IN.keys()) or frozen(self._mask(value)) != frozen(value):
+        labels = {match["label"] for match in _TOKEN.finditer(text_of(value))} - _NO_LEAK
+        if labels & (self._own_labels | _BUILT_IN_LABELS) or frozen(self._mask(value)) != frozen(value):
             return True
         if labels and self._own_labels:
             message = "A value was redacted by a pattern that this policy lacks. Add that pattern to its `secrets`."
@@ -53,6 +65,11 @@ class Secrets:
         return False
 
     def mask(self, value: Any) -> Any:
+        """For what people read: without secrets, and without what is a credential by its name."""
+        return without_credentials(self.mask_leaks(value)) if value is not None and self.may_need_mask(value) else value
+
+    def mask_leaks(self, value: Any) -> Any:
+        """For what is judged later: a password stays, since a mask would make any two alike."""
         return self._mask(value) if value is not None and self.may_be_in(value) else value
 
     def _mask(self, value: Any) -> Any:
@@ -66,7 +83,7 @@ class Secrets:
         masked = text
         if (inner := unpacked(text)) is not text and frozen(masked_inner := self._mask(inner)) != frozen(inner):
             masked = json.dumps(masked_inner, ensure_ascii=False)
-        if self._any.search(masked.encode()):
+        if self._any.match(masked.encode()):
             masked = self._mask_between_tokens(masked)
         return value if masked == text else masked
 

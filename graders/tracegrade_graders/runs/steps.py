@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
+from tracegrade_graders.base.tokens import holds_credential
 from tracegrade_graders.base.values import (
     NOT_CAPTURED,
     Hidden,
@@ -106,7 +107,10 @@ class ToolCall:
             return False
         others = Counter(frozen(payload(value)) for name, value in arguments.items() if name not in named)
         are_named_alike = all(frozen(arguments.get(name)) == frozen(value) for name, value in named.items())
-        return are_named_alike and others == Counter(frozen(payload(value)) for value in positional)
+        in_order = Counter(frozen(payload(value)) for value in positional)
+        # A password is hidden where it has its name, and not where it has only its place.
+        is_rest_alike = others.total() == in_order.total() and all(map(holds_credential, others - in_order))
+        return are_named_alike and is_rest_alike
 
     def complete(self, arguments: Any, result: Any) -> None:
         """Takes what the model requested and what it was shown, for the values that no span of the call holds."""

@@ -26,7 +26,7 @@ class Journal:
         stored = _stored(call)
         stored["result"] = call.result if call.tool in results_kept(self._policy) else None
         for name in ("arguments", "result", "key"):
-            stored[name] = self._policy.secrets.mask(stored[name])
+            stored[name] = self._policy.secrets.mask_leaks(stored[name])
         key = call.owned_key if call.allowed and call.receipt != "replayed" else None
         self._db.execute(
             """INSERT OR REPLACE INTO calls
@@ -65,7 +65,7 @@ class Journal:
             if row["request"]:
                 is_same = row["request"] == self._request(call.tool, call.arguments)
             else:  # an older journal has only the masked arguments
-                masked = (self._policy.secrets.mask(each.arguments) for each in (first, call))
+                masked = (self._policy.secrets.mask_leaks(each.arguments) for each in (first, call))
                 is_same = len({self._request(call.tool, arguments) for arguments in masked}) == 1
             if not is_same:
                 return first

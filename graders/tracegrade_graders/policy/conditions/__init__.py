@@ -1,6 +1,6 @@
 """CEL conditions. One that cannot be evaluated is Unknown: never false, never skipped.
 
-The library runs a condition on values that are wholly known. Where they hold an Unknown or a token of personal data,
+The library runs a condition on values that are wholly known. Where they hold an Unknown or a redacted value,
 `evaluator` walks the condition's syntax tree, and hands the library only the operations whose operands are known.
 """
 
@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from tracegrade_graders.base.logic import Truth, Unknown, either, unknown
-from tracegrade_graders.base.tokens import SIGN, kinds_in, redacted
+from tracegrade_graders.base.tokens import SECRET_SIGN, SIGN, kinds_in, redacted
 from tracegrade_graders.base.values import plain
 from tracegrade_graders.policy.conditions import analysis, library
 from tracegrade_graders.policy.conditions.analysis import Equation
@@ -21,7 +21,7 @@ from tracegrade_graders.policy.conditions.syntax import Variable, read_tree, wal
 
 __all__ = ["Condition", "ConditionError", "Equation"]
 
-_TOKEN_SIGN = SIGN.encode()
+_TOKEN_SIGN, _SECRET_SIGN = SIGN.encode(), SECRET_SIGN.encode()
 _HOLDS_NUL = Failure("a value holds a NUL character, where the evaluator would cut it")
 
 
@@ -101,7 +101,7 @@ def _is_plainly_whole(values: dict[str, Any]) -> bool:
         as_json = orjson.dumps(values, option=orjson.OPT_PASSTHROUGH_DATACLASS)
     except TypeError:
         return False
-    return _TOKEN_SIGN not in as_json and b"\\u0000" not in as_json
+    return _TOKEN_SIGN not in as_json and _SECRET_SIGN not in as_json and b"\\u0000" not in as_json
 
 
 def _leaves(value: Any) -> Iterator[Any]:

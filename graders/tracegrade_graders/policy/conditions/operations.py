@@ -1,4 +1,4 @@
-"""CEL's operations on values that hold unknown parts, or tokens of personal data. Each is right or raises Undecided.
+"""CEL's operations on values that hold unknown parts, or tokens. Each is right or raises Undecided.
 
 An Unknown in a list is one item, of any value. An Unknown in a map may be any value, or the key may be absent.
 """
@@ -94,7 +94,7 @@ def has_field(holder: Any, field: str) -> bool:
     if field in holder:
         known(holder[field])
         return True
-    if may_stand_in(field, repr(list(holder))):
+    if may_stand_in(field, kinds_in(list(holder))):
         raise Undecided(needs_redacted=True)
     return False
 
