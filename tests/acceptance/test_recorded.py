@@ -69,3 +69,8 @@ def test_a_column_that_is_not_read_is_named(tmp_path, name, text):
     done = reported(tmp_path, text, name)
     assert done.code == 0
     assert "unknown columns are not read: `escalated`" in done.err
+
+
+def test_a_json_array_is_read_under_the_name_of_json_lines(tmp_path):
+    done = reported(tmp_path, json.dumps([{"task": "a", "reward": 1, "handoff": True}], indent=1), "people.jsonl")
+    assert json.loads(done.out)["overall"]["handoff"]["value"] == 1

@@ -120,3 +120,9 @@ def test_the_docs_list_each_setting():
     table = page.partition("| setting |")[2].partition("\n\n")[0]
     limits = re.findall(r"`(max_\w+)`", (Path(__file__).parents[2] / "docs/limits.md").read_text())
     assert {*re.findall(r"(?m)^\| `(\w+)`", table), *limits} == set(Settings.model_fields)
+
+
+def test_a_no_break_space_is_named(tmp_path):
+    (file := tmp_path / "tracegrade.yaml").write_text("keep_spans:\N{NO-BREAK SPACE}30d\nsettle: 5\n", "utf-8")
+    with pytest.raises(UserError, match="no-break spaces"):
+        load_settings(file)

@@ -170,7 +170,7 @@ def test_names_can_be_mapped_in_the_environment(monkeypatch):
 
 @pytest.mark.parametrize(
     ("value", "cause"),
-    [("{tenat: a}", "did you mean `tenant`"), ("{task: 3}", "`task` needs the name"), ("[a]", "expected our names")],
+    [("{tenat: a}", "did you mean `tenant`"), ("{task: []}", "`task` needs the name"), ("[a]", "expected our names")],
 )
 def test_a_mistaken_mapping_is_one_line(tmp_path, value, cause):
     (file := tmp_path / "tracegrade.yaml").write_text(f"attributes: {value}\n")

@@ -15,7 +15,7 @@ _PASSED_ON_AS_JSON = "options"
 def entries_in(file: Path) -> list[tuple[str, int, Any]]:
     """Each key, its line and its value. A bare word stays text, as in a variable: YAML would make 1 of `on`."""
     try:
-        loader = yaml.SafeLoader(file.read_bytes())
+        loader = yaml.SafeLoader(written := file.read_bytes())
         root = loader.get_single_node()
         if root is None or root.tag == _TAG + "null":
             return []
@@ -27,7 +27,10 @@ def entries_in(file: Path) -> list[tuple[str, int, Any]]:
         raise UserError(f"cannot read the settings file {file}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{file}:{line}: not valid YAML: {error.problem}") from None
+        problem = f"{file}:{line}: not valid YAML: {error.problem}"
+        if "\N{NO-BREAK SPACE}".encode() in written:
+            problem += "; the file holds no-break spaces, so use plain ones"
+        raise UserError(problem) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"{file}: not valid YAML: {str(error).splitlines()[0]}") from None
 

@@ -60,7 +60,8 @@ def read_documents(file: Path) -> list[Document]:
     """Each YAML document, each item of a top-level list, or each JSON line."""
     text = read_text(file)
     is_json_lines = file.suffix.lower() in (".jsonl", ".ndjson") or re.match(r'\s*\{ *".*\}\s*\n\s*\{', text)
-    documents = list(_json_lines(file, text) if is_json_lines else _YamlReader(file, text).documents())
+    is_one_list = text.lstrip().startswith("[")  # a JSON array, whatever the file's name
+    documents = list(_json_lines(file, text) if is_json_lines and not is_one_list else _YamlReader(file, text).documents())
     if not documents:
         raise UserError(f"{file}:1: the file is empty")
     return documents

@@ -13,10 +13,10 @@ def check_tool_names(task: Task, listed: Collection[str]) -> None:
     for key, name in _tools_named(task):
         if name in listed:
             continue
-        if meant := [tool for tool in listed if _letters(tool) == _letters(name)]:
-            raise RuleError((key,), f"no policy lists `{name}`", f"did you mean `{meant[0]}`?")
         if "*" in name or any(part in listed for part in re.split(r"[\s;|/]+", name)):
             raise RuleError((key,), f"`{name}` is read as the name of one tool", "list each tool, as in [look, pay]")
+        if meant := [tool for tool in listed if _letters(tool) == _letters(name)]:
+            raise RuleError((key,), f"no policy lists `{name}`", f"did you mean `{meant[0]}`?")
 
 
 def check_scopes(policy: Policy) -> None:
