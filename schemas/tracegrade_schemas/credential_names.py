@@ -38,7 +38,9 @@ _STANDS_FOR_ONE = re.compile(
 
 _ASSIGNMENT = re.compile(
     rf"{TOKEN}|"  # whose label would read as a name
-    rf"""{NAMES}(?P<sign>(?:\\*+["']\]?)?[ \t]*+(?::=|=>|[:=])[ \t]*+|\\*+["'], ?\\*+["']value\\*+["']: ?)""",
+    rf"""{NAMES}(?P<sign>(?:\\*+["']\]?)?[ \t]*+(?::=|=>|[:=])[ \t]*+|\\*+["'], ?\\*+["']value\\*+["']: ?"""
+    # In a sentence, only what is quoted or has a digit: `my password is too short` tells none.
+    r"""|(?<=(?i:password)) (?:is|to):? (?=\\*+["']|(?=\S{6})\S{0,32}\d))""",
     re.ASCII,
 )
 # A quoted value ends at a quote that is escaped as often as its first, or where the text was cut.
@@ -54,6 +56,7 @@ _LONG = r"(?:[!#-/:-~][!#-~]{5}|\d[!#-\-/-~]{5})[!#-~]{10}"  # and no decimal nu
 HINT = (
     rf"""(?i:{_SURE}|{_COOKIE})(?:(?:["']\]?)?\s*[:=]\s*[^\s{{]|["'],\s*["']value["'])"""
     rf"""|(?i:{_DOUBTFUL})(?:(?:["']\]?)?\s*[:=][\s=>\["']*(?:[A-Za-z]+ )?{_LONG}|["'],\s*["']value["'])"""
+    r"""|(?i:password) (?:is|to):? (?:["']|\S*\d)"""
 )
 """RE2, for a quick search: any text in which a credential stands after its name matches."""
 

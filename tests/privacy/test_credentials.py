@@ -25,6 +25,7 @@ BY_FORM = [
     ("postgres://app:{}@db/shop", "12/abCD#3"),
 ]
 BY_NAME = [
+    *("Change my password to '{}'.", "My password is {}."),
     *('{{"password": "{}"}}', '{{"headers": {{"X-Api-Key": ["{}"]}}}}', '{{"aws_secret_access_key":"{}"}}'),
     *('[{{"name": "DB_PASSWORD", "value": "{}"}}]', '{{"newPassword": "{}", "cut": "sho', "{{'passwd': '{}', 'n': 1}}"),
     *("https://a.example/b?access_token={}&page=2", "host=db password={} user=app", "Server=db;Pwd={};Uid=app"),
@@ -76,7 +77,13 @@ def test_where_a_value_ends(text, expected):
         '{"token": "ETH", "cookie": "oatmeal", "max_tokens": 9, "has_password": true, "password": "", "secret": null}',
         f'{{"next_page_token": "{LONG}", "idempotency_key": "{LONG}", "time_to_first_token": 0.12345678901234567}}',
         '{"password": "***", "api_key": "[REDACTED]", "secret": "${SECRET}"}',
-        *("Wrong password: try again", "Error with password: incorrect", "password: The user's password"),
+        *(
+            "My password is too short",
+            "Your password is 8 letters",
+            "Wrong password: try again",
+            "Error with password: incorrect",
+            "password: The user's password",
+        ),
         *("login(password=password)", "api_key = os.environ['KEY']", "def f(password: str):", "if password == given:"),
         *("http://localhost:3000/users/kim@x.com", "https://medium.com:443/@kim", "postgres://db:5432/a?user=b@c"),
         *("xai-grok-4-fast-reasoning", "pina_colada_with_pineapple_and_rum", "task_" + LONG),

@@ -61,7 +61,9 @@ def read_documents(file: Path) -> list[Document]:
     text = read_text(file)
     is_json_lines = file.suffix.lower() in (".jsonl", ".ndjson") or re.match(r'\s*\{ *".*\}\s*\n\s*\{', text)
     is_one_list = text.lstrip().startswith("[")  # a JSON array, whatever the file's name
-    documents = list(_json_lines(file, text) if is_json_lines and not is_one_list else _YamlReader(file, text).documents())
+    documents = list(
+        _json_lines(file, text) if is_json_lines and not is_one_list else _YamlReader(file, text).documents()
+    )
     if not documents:
         raise UserError(f"{file}:1: the file is empty")
     return documents
