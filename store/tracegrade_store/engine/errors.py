@@ -1,5 +1,6 @@
 """What can go wrong with the store, each in one line."""
 
+import errno
 import re
 
 from clickhouse_connect.driver.exceptions import OperationalError
@@ -29,7 +30,7 @@ class QueryOverMemory(StoreUnavailable):
 
 
 class DiskFull(StoreUnavailable):
-    """The embedded engine's disk has no room, or a write to it failed."""
+    """A disk of this machine has no room, or a write to it failed."""
 
 
 class FolderInUse(StoreError):
@@ -37,6 +38,8 @@ class FolderInUse(StoreError):
 
 
 def translate(error: Exception) -> StoreError:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DiskFull(f"{error.strerror}. Make room, and try again.")
     code = getattr(error, "code", None)
     found = _CAUSE.search(str(error))
     cause = " ".join((found[1] if found else str(error)).split())[:500]
