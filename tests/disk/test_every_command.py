@@ -47,10 +47,6 @@ def all_or_nothing(look):
     return lambda names: {"store": {key: value for key, value in look(names).items() if key[0] != "columns"}}
 
 
-def only(look, *kinds):
-    return lambda names: {key: value for key, value in look(names).items() if key[0] in kinds}
-
-
 def keys(_):
     return in_keys(Path("data"))
 
@@ -92,9 +88,11 @@ WRITERS = {
     "approvals settle": Writing("{uncertain} --data gateway/data", journal()),
     "approvals token": Writing("ana --data gateway/data", journal(), shows=False),
     # Its start. The tests of the gateway fill its disk, and kill it, in the middle of a call.
-    "gateway": Writing("--config gateway/gateway.yaml --data new --tenant north -- {python} {shop} log", journal("new"), shows=False),
-    "demo": Writing("--data data --no-history", only(store(), "columns", "key is revoked"), shows=False),
+    "gateway": Writing(
+        "--config gateway/gateway.yaml --data new --tenant north -- {python} {shop} log", journal("new"), shows=False
+    ),
 }
+SERVICES = ("serve", "demo")  # in test_service.py, since they write for as long as they run
 READERS = {
     *("approvals list", "approvals uncertain", "backtest", "calibrate", "case check", "cluster-schema", "doctor"),
     *("grade", "judge", "keys list", "policy check", "policy schema", "query", "raw", "report", "show", "sql"),
@@ -107,7 +105,7 @@ def commands(group, *path):
 
 
 def test_every_command_is_struck_or_only_reads():
-    assert sorted(commands(typer.main.get_command(app))) == sorted([*WRITERS, "serve", *READERS])
+    assert sorted(commands(typer.main.get_command(app))) == sorted([*WRITERS, *SERVICES, *READERS])
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +142,7 @@ def test_a_full_disk_and_a_kill_lose_nothing(command, template, library, tmp_pat
         return done if disk.has_struck else strike(kind, step * 3 // 4)  # threads make the count vary
 
     def repeat(line):
-        if command in ("gateway", "demo"):  # they take over the process's streams or signals
+        if command == "gateway":  # it takes over the process's streams
             return FaultyDisk(library, work, "full", NEVER).run(*words(line))
         with chdir(work):
             return tracegrade(*words(line))
@@ -161,7 +159,6 @@ def test_a_full_disk_and_a_kill_lose_nothing(command, template, library, tmp_pat
         for step in spread(disk.steps_of(kind)):
             done = strike(kind, step)
             found, story = look(), f"{kind} at step {step}: {done}"
-            print(story[:400])
             if done.code == sound.code:
                 assert found == after, story
             elif kind == "kill":

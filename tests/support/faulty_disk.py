@@ -58,7 +58,7 @@ class FaultyDisk:
 
     def run(self, *arguments):
         command = [*self.launcher, sys.executable, "-m", "tracegrade", *map(str, arguments)]
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(command, cwd=self._folder, text=True, **pipes) as process:
             try:
                 for _ in range(PATIENCE // FULL_SECONDS):

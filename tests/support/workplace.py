@@ -47,7 +47,7 @@ def furnish(folder):
         DataFolder(Path("data")).redaction_key()
         with Database.embedded(folder / "data/clickhouse") as db:
             send(db, kim.spans + ana.spans)
-            graded(db)
+            graded(db, data=Path("data"))
             save_stop(db, Stop("s-1", "subject", "twice", "It paid twice.", "agent", ["pay"], 0, 1))
         released = migrate.read_migrations()[:FIRST_RELEASE]
         with (

@@ -1,4 +1,4 @@
-"""Puts right the files that the embedded engine left cut short. It must be stopped meanwhile."""
+"""Puts right the files that the embedded engine left cut short."""
 
 import os
 import re
@@ -12,12 +12,13 @@ from tracegrade_store.engine.errors import StoreError
 
 _SECTOR = 512
 _FAILURE = "write.failed"
+_BROKEN_PARTS = "store/*/*/detached/broken*"
 _UUID = re.compile(rb"(?<= UUID ')[0-9a-f-]{36}")
 _NO_LIFETIME = re.compile(rb"(?<=\bold_parts_lifetime = )0\b")
 
 
 def mend(folder: Path, make_store: Callable[[Path], None]) -> None:
-    """`make_store` makes an empty store in a folder. Its definitions replace those that are torn."""
+    """For when the engine is stopped. `make_store` makes an empty store, whose definitions replace torn ones."""
     for file in folder.glob("store/*/*/mutation_*.txt"):  # a deletion that was refused; the janitor repeats it
         if not re.search(rb"\ncommands: .*\n", file.read_bytes()):
             file.unlink()
@@ -45,10 +46,16 @@ def remove_failed_parts(folder: Path) -> None:
     """For when the engine has started, set them aside, and gone back to the parts that they were made from."""
     with suppress(FileNotFoundError):
         failed_ns = (folder / _FAILURE).stat().st_mtime_ns
-        for part in folder.glob("store/*/*/detached/broken-on-start_*"):
+        for part in folder.glob(_BROKEN_PARTS):
             if part.stat().st_ctime_ns >= failed_ns:  # an earlier one had another cause, and may be an only copy
                 shutil.rmtree(part)
         (folder / _FAILURE).unlink()
+
+
+def remove_broken_parts(folder: Path) -> None:
+    """Whatever their cause. No query can read them, so no erasure can pick its rows out of them."""
+    for part in folder.glob(_BROKEN_PARTS):
+        shutil.rmtree(part)
 
 
 def _definitions(folder: Path) -> list[Path]:

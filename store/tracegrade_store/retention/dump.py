@@ -1,6 +1,7 @@
 """Copies rows out of a store that is being written to, and into an empty one, in ClickHouse's Native format."""
 
 import shutil
+import time
 from typing import IO
 
 from urllib3.exceptions import HTTPError
@@ -61,7 +62,14 @@ def is_being_restored(db: Database) -> bool:
 
 def note_restore(db: Database, *, is_under_way: bool) -> None:
     step = db.rows("SELECT max(step) + 1 FROM restores")[0][0]
-    db.insert("restores", [(step, is_under_way)], ["step", "is_under_way"])
+    db.insert("restores", [(step, is_under_way, time.time_ns())], ["step", "is_under_way", "noted_ns"])
+
+
+def has_spans_since_restore_began(db: Database) -> bool:
+    """A collector that was running before then goes on storing."""
+    began = db.rows("SELECT max(noted_ns) FROM restores")[0][0]
+    query = "SELECT 1 FROM spans WHERE toUnixTimestamp64Nano(ArrivedAt) > {began:Int64} LIMIT 1"
+    return bool(db.rows(query, {"began": began}))
 
 
 def has_rows(db: Database, table: str) -> bool:

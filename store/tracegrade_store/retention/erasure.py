@@ -12,6 +12,7 @@ from tracegrade_schemas.span import LOG
 from tracegrade_schemas.tenancy import run_id_of, tenant_of
 from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.deleting import count, delete, literal, remove_old_parts
+from tracegrade_store.engine.torn_files import remove_broken_parts
 from tracegrade_store.retention.catalog import Table, personal_tables
 from tracegrade_store.verdicts.conversations import keep_places
 from tracegrade_store.verdicts.identity import TENANT
@@ -116,6 +117,8 @@ def erase(db: Database, selection: Selection) -> None:
     delete_marked(db)
     # Of all tables: parts that an earlier, interrupted erasure replaced may still be there.
     remove_old_parts(db, [table.name for table in tables])
+    if db.engine:
+        remove_broken_parts(db.engine.folder)
 
 
 def delete_marked(db: Database) -> list[str]:

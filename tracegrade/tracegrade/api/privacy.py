@@ -102,6 +102,7 @@ def router(db: Database, settings: Settings, authenticator: Authenticator) -> AP
         try:
             file = tempfile.TemporaryFile(dir=None if settings.clickhouse else settings.data)  # noqa: SIM115
             backup(db, settings, file)
+            file.flush()
         except (OSError, UserError) as error:
             raise HTTPException(500, f"the backup failed: {error}") from None
 

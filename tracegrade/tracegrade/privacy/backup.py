@@ -104,7 +104,8 @@ def _require_fit(db: Database, manifest: Manifest, tables: list[str]) -> None:
             f"the backup has other tables (schema version {manifest.schema_version}) than this store ({version})",
             "restore it with the tracegrade that made it, or a later one",
         )
-    if not dump.is_being_restored(db) and (used := [table for table in tables if dump.has_rows(db, table)]):
+    is_second_try = dump.is_being_restored(db) and not dump.has_spans_since_restore_began(db)
+    if not is_second_try and (used := [table for table in tables if dump.has_rows(db, table)]):
         raise UserError(f"the store is not empty: {used[0]} has rows", "restore into a new data folder or database")
 
 
