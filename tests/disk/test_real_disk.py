@@ -28,7 +28,7 @@ def test_erase_and_serve_refuse_in_one_line_and_the_store_still_answers(disk, tm
     (tmp_path / "run.json").write_text(json.dumps(to_otlp_json(paying("kim").spans)))
     assert disk.run("import", tmp_path / "run.json", "--policy", policy).code == 0
     disk.fill()
-    assert disk.run("erase", "--user", "nobody").code in (0, 2)
+    assert "Nothing is stored" in disk.run("erase", "--user", "nobody").out
     assert_one_line(disk.run("erase", "--user", "kim"), "is full. Make room, and try again.")
     assert_one_line(disk.run("serve", "--http-port", 0, "--grpc-port", 0), "No space left on device")
     assert "PASS" in disk.run("runs").out

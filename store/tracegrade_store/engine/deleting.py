@@ -40,7 +40,8 @@ def delete(db: Database, table: str, condition: str) -> bool:
     if not db.rows(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1"):
         return False
     if db.engine:
-        db.command(f"ALTER TABLE {table} DELETE WHERE {condition}")
+        with db.client({"mutations_sync": 0}) as client:
+            client.command(f"ALTER TABLE {table} DELETE WHERE {condition}")
         _await_rewriting(db, db.engine, table)
     else:
         _alter(db, table, f"DELETE WHERE {condition}")

@@ -105,6 +105,9 @@ def main() -> NoReturn:
             _discard_output()  # which may be the file that is full
             print_error(UserError(f"cannot write {error.filename or 'the output'}: {error.strerror}"))
             code = BAD_INPUT
+        elif isinstance(error, FileNotFoundError) and "No usable temporary directory" in str(error):
+            print_error(UserError("no temporary folder has room", "make room, or name another in TMPDIR"))
+            code = BAD_INPUT
         else:
             traceback.print_exc()
             code = CRASHED
