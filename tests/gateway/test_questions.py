@@ -10,6 +10,7 @@ import anyio
 import pytest
 from mcp import MCPError, types
 
+from support.command import tracegrade
 from support.gateway import BANK, KIM, Site, eventually, refusal
 
 POLICY = """
@@ -18,6 +19,7 @@ evidence: {trusted_services: [gate], sealed: required}
 tools:
   pay: {effect: write, identity: order, approval: {when: args.amount > 100}}
   pay_if_sure: {effect: write, identity: order, approval: {when: args.order.startsWith('large')}}
+  pay_unless_declined: {effect: write}
   pay_slowly: {effect: write, identity: order, reconcile_with: find_payment}
   find_payment: {effect: read}
   grow: {effect: read}
@@ -80,6 +82,11 @@ def test_a_declined_write_surely_wrote_nothing_only_if_the_server_had_stopped_to
     assert (receipt, refusal(run.call("pay_if_sure", order=order))) == expected
 
 
+def test_a_declined_write_that_reports_no_error_is_not_taken_for_made(gateway):
+    gateway.user.answer = NO
+    assert gateway.run().call("pay_unless_declined", order=gateway.order).meta["tracegrade/receipt"] == "unknown"
+
+
 def test_a_tool_that_needs_a_capability_which_the_caller_lacks_wrote_nothing(process):
     with process.site.connected(process.urls["MCP"]) as gateway:
         run = gateway.run()
@@ -105,6 +112,17 @@ def test_the_users_yes_approves_that_call_once(gateway):
         gateway.user.answer = answer
         assert refusal(gateway.run().call("pay", order=order, amount=500)) == code
     assert (len(gateway.user.asked), len(gateway.site.written(order))) == (4, 1)
+
+
+def test_a_user_may_change_their_mind_and_overrules_nobody_else(gateway):
+    def pay(order, answer):
+        gateway.user.answer = answer
+        return gateway.run().call("pay", order=f"{order}-{gateway.order}", amount=500)
+
+    assert [refusal(pay("wavering", answer)) for answer in (NO, NO, YES)] == [*["approval_rejected"] * 2, None]
+    request = pay("vetoed", types.ElicitResult(action="cancel")).meta["tracegrade/approval"]
+    assert tracegrade("approvals", "reject", request, "--by", "ana", "--data", gateway.site.data).code == 0
+    assert (refusal(pay("vetoed", YES)), len(gateway.user.asked)) == ("approval_rejected", 4)
 
 
 def test_the_user_approves_nothing_unless_the_settings_say_so(gateway):
@@ -135,7 +153,7 @@ def test_under_observation_a_yes_to_the_tools_own_question_is_the_approval(tmp_p
         closing(bank(tmp_path, "legacy", pay_if_sure={"approver": "user"})) as site,
         site.stdio(*KIM, mode="legacy", elicitation_callback=user) as gateway,
     ):
-        agreed, declined, ignored = gateway.run(), gateway.run(), gateway.run()
+        agreed, declined, ignored, mixed = (gateway.run() for _ in range(4))
         agreed.call("pay_if_sure", order="large-1")
         assert (agreed.evidence("approval")[0]["approver"], agreed.summary()) == ("kim", "PASS")
         user.answer = NO
@@ -143,6 +161,9 @@ def test_under_observation_a_yes_to_the_tools_own_question_is_the_approval(tmp_p
         user.answer = types.ElicitResult(action="accept", content={"sure": False})
         ignored.call("pay_if_sure", order="large-3")
         assert (len(site.written("large-3")), ignored.verdict().verdict) == (1, "FAIL")
+        user.answer = types.ElicitResult(action="accept", content={"sure": True, "notify": False})
+        mixed.call("pay_if_sure", order="large-4")
+        assert mixed.verdict().verdict == "INCONCLUSIVE"
 
 
 def test_progress_and_a_waiting_question_outlast_the_timeout_and_the_write_stays_under_way(tmp_path):

@@ -21,7 +21,7 @@ def test_a_look_up_that_may_have_failed_lets_no_write_through(enforcing, order, 
         ("mute", "Failed.", "unknown", "retry_without_reconcile"),
     ],
 )
-def test_only_a_plain_refusal_may_be_sent_again_without_a_look(enforcing, order, message, receipt, retry):
+def test_only_a_plain_refusal_may_be_corrected_without_a_look(enforcing, order, message, receipt, retry):
     run = enforcing.run()
     meta = run.ticket(order, then=f"say {message}").meta
     assert (meta["tracegrade/status"], meta["tracegrade/receipt"]) == ("error", receipt)

@@ -35,6 +35,13 @@ def config_of(site, text=CONFIG, authorities=None, **flags):
         (CONFIG, {"mode": "enforce", "authorities": {"audit": "read-only"}}, "is no write"),
         (CONFIG + "  audit: {found: result.id}", {}, "no tool's `reconcile_with`"),
         (CONFIG, {"tenant": None}, "has none to compare"),
+        (CONFIG + "  audit: {approver: user}", {}, "the caller has no name"),
+        (CONFIG + "servers: {shop: {command: [shop]}}", {}, "name one MCP server"),
+        (CONFIG + "servers: {shop: {prefix: old_}}", {"command": []}, "either `command` or `upstream`"),
+        (CONFIG + "servers: {My-Shop: {command: [shop]}}", {"command": []}, "`My-Shop` does not"),
+        (CONFIG + "tls_cert: policy.yaml", {}, "needs both"),
+        (CONFIG + "tls_cert: policy.yaml\ntls_key: policy.yaml", {}, "not a PEM certificate"),
+        (CONFIG, {"public_url": "tools.example.com"}, "--public-url"),
         (CONFIG, {}, "cannot reach the MCP server no-such-server"),
     ],
 )

@@ -60,6 +60,15 @@ def test_a_refusal_in_words_spends_its_key_and_blocks_no_new_one(gateway, order)
     assert receipt(run.call("pay", order=order, key=f"{order}-2")) == "committed"
 
 
+def test_without_a_key_a_request_refused_in_words_is_not_repeated_until_something_changes(gateway, order):
+    gateway.site.stage("pay", isError=True, content=said("The recipient's address was rejected."))
+    run = gateway.run()
+    run.call("pay", order=order)
+    assert (refusal(run.call("pay", order=order)), len(gateway.site.written(order))) == ("already_refused", 1)
+    run.call("tip", order=f"{order}-2")
+    assert refusal(run.call("pay", order=order)) is None
+
+
 @pytest.mark.parametrize("shown", [{"payment_id": "P-1", "amount": 10}, "Paid on Monday.", {"payments": [], "next": 2}])
 def test_a_lookup_that_cannot_be_read_releases_nothing(gateway, order, shown):
     gateway.site.stage("pay", raises=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import anyio
 from mcp.server import MCPServer
-from mcp.server.mcpserver import Context, Elicit, Resolve
+from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 from pydantic import BaseModel
@@ -34,6 +34,11 @@ def confirmation(order: str) -> Elicit[Confirmation]:
 @server.tool()
 def pay_if_sure(order: str, answer: Annotated[Confirmation, Resolve(confirmation)]) -> dict:
     return write(order)
+
+
+@server.tool()
+def pay_unless_declined(order: str, answer: Annotated[ElicitationResult[Confirmation], Resolve(confirmation)]) -> dict:
+    return write(order) if answer.action == "accept" else {"message": "As you wish."}
 
 
 @server.tool()

@@ -150,6 +150,8 @@ class Admission:
         deduplicated = call.key if spec.idempotent else None
         if any(deduplicated is None or each.key != deduplicated for each in self._journal.with_unread_lookup(call)):
             return refusals.unread_lookup(spec)
+        if call.key is None:
+            return refusals.ALREADY_REFUSED if self._journal.is_request_refused_in_words(call) else None
         return refusals.KEY_SPENT if not spec.idempotent and self._journal.is_key_refused_in_words(call) else None
 
     def _show_approval(self, call: Call, spec: Tool, replay: Replay | None) -> sqlite3.Row | None:

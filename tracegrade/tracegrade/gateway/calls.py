@@ -63,7 +63,7 @@ class Call:
     is_in_doubt: bool = False
     """Its `error` may be only what its result tells of. It lets nothing through, and its span does not state it."""
     is_refused_in_words: bool = False
-    """Only the wording of its error says that it wrote nothing, so its key is not sent again."""
+    """Only the wording of its error says that it wrote nothing, so it is not simply sent again."""
     result: Any = None
     receipt: str | None = None
     record: str | None = None

@@ -62,18 +62,28 @@ class Journal:
                    AND (is_open OR receipt = 'committed')"""
         for row in self._db.execute(query, (call.owned_key, call.operation)).fetchall():
             first = read_call(row)
-            if row["request"]:
-                is_same = row["request"] == self._request(call.tool, call.arguments)
-            else:  # an older journal has only the masked arguments
-                masked = (self._policy.secrets.mask_leaks(each.arguments) for each in (first, call))
-                is_same = len({self._request(call.tool, arguments) for arguments in masked}) == 1
-            if not is_same:
+            request = row["request"]  # an older journal has none
+            if not (request == self._request(call.tool, call.arguments) if request else self._are_alike(first, call)):
                 return first
         return None
 
     def is_key_refused_in_words(self, call: Call) -> bool:
         refused = latest(self._db, "key = ? AND receipt = 'none'", call.owned_key, limit=1)
         return any(each.is_refused_in_words for each in refused)
+
+    def is_request_refused_in_words(self, call: Call) -> bool:
+        """In this run, and with no write since that may have removed the cause."""
+        thread = thread_of(self._db, call)
+        for last in latest(self._db, "run = ? AND operation = ? AND receipt = 'none'", thread, call.operation, limit=1):
+            if last.is_refused_in_words and last.run == call.run and self._are_alike(last, call):
+                since = "run = ? AND receipt IN ('committed', 'partial') AND ended > ?"
+                return not any(latest(self._db, since, thread, last.ended, limit=1))
+        return False
+
+    def _are_alike(self, stored: Call, call: Call) -> bool:
+        """Compares masked arguments, which are what the journal holds."""
+        masked = (self._policy.secrets.mask_leaks(each.arguments) for each in (stored, call))
+        return len({self._request(call.tool, arguments) for arguments in masked}) == 1
 
     def with_unread_lookup(self, call: Call) -> list[Call]:
         """The uncertain attempts at the same operation whose look-up showed neither a record nor that there is none."""

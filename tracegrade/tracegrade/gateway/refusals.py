@@ -35,6 +35,10 @@ KEY_SPENT = Refusal(
     "The server has already answered this key with an error. Use a new key only if nothing was written and the cause "
     "is gone.",
 )
+ALREADY_REFUSED = Refusal(
+    "gateway.already_refused",
+    "The server has already answered this very request with an error. Correct it, remove the cause, or tell the user.",
+)
 
 
 def authority_of(config: Config, call: Call) -> str:
