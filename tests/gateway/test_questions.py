@@ -147,6 +147,14 @@ def test_answers_count_only_for_the_call_that_asked(process):
     assert len(process.site.written("swapped")) == 1
 
 
+def test_a_call_whose_question_the_client_dropped_can_be_sent_anew(process):
+    with process.site.connected(process.urls["MCP"], elicitation_callback=User()) as gateway:
+        arguments, session = {"order": "dropped"}, gateway.client.session
+        gateway.portal.call(lambda: session.call_tool("pay_if_sure", arguments, allow_input_required=True))
+        again = gateway.run().call("pay_if_sure", **arguments)
+    assert refusal(again) == (None if process.era == "modern" else "retry_without_reconcile")
+
+
 def test_under_observation_a_yes_to_the_tools_own_question_is_the_approval(tmp_path):
     user = User()
     with (

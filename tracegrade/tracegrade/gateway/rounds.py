@@ -28,14 +28,17 @@ class _Exchange:
         self._outcome: list[Any] = []
 
     async def run(self, work: Work, caller: Caller) -> None:
+        caller = replace(caller, answer=self._ask, progress=self._report, log=self._log)
         with self.scope:
             try:
-                self._outcome.append(
-                    await work(replace(caller, answer=self._ask, progress=self._report, log=self._log))
-                )
+                self._outcome.append(await work(caller))
             except Exception as error:
                 self._outcome.append(error)
         self._changed.set()
+
+    @property
+    def waits_for_a_person(self) -> bool:
+        return any(isinstance(question, types.ElicitRequest) for question, _ in self._questions.values())
 
     def take(self, answers: dict[str, Any]) -> None:
         for name, answer in answers.items():
@@ -78,6 +81,7 @@ class Rounds:
     async def serve(self, caller: Caller, subject: str, params: dict[str, Any], work: Work) -> Any:
         """`subject` covers the user and the request: answers count for no other."""
         if (state := params.get("requestState")) is None:
+            self._end_abandoned(subject)
             exchange = _Exchange(subject)
             self._tasks.start_soon(exchange.run, work, caller)
         elif state in self._waiting and self._waiting[state].subject == subject:
@@ -98,3 +102,10 @@ class Rounds:
             self._waiting[step.request_state] = exchange
             asyncio.get_running_loop().call_later(2 * QUESTION_SECONDS, self._waiting.pop, step.request_state, None)
         return step
+
+    def _end_abandoned(self, subject: str) -> None:
+        """A client that drops a question tells nobody, and its write would hold up the same one sent anew."""
+        for state, exchange in list(self._waiting.items()):
+            if exchange.subject == subject and exchange.waits_for_a_person:
+                exchange.scope.cancel()
+                del self._waiting[state]
