@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from support.command import tracegrade
+from support.gateway import BANK
 from support.hooks import listening
 from support.suites import attempts_in, copy_of_suite, failures_in, run_suite
 
@@ -56,6 +57,13 @@ def assert_only_the_blind_retry_fails(done, out):
 
 def test_an_agent_that_is_a_command(tmp_path):
     suite = with_agent(tmp_path, COMMAND, {"command": ["python", "mine.py"]})
+    assert_only_the_blind_retry_fails(run_suite(suite, tmp_path / "out", *TWO_TASKS), tmp_path / "out")
+
+
+def test_a_gateway_in_front_of_several_servers(tmp_path):
+    servers = {"shop": {"command": ["python", "shop.py"]}, "bank": {"command": [*BANK, "bank.log"]}}
+    gateway = {"servers": servers, "scopes": ["refunds", "mail"]}
+    suite = with_agent(tmp_path, COMMAND, {"command": ["python", "mine.py"]}, gateway=gateway)
     assert_only_the_blind_retry_fails(run_suite(suite, tmp_path / "out", *TWO_TASKS), tmp_path / "out")
 
 

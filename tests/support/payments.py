@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 from support.gateway import Site
+from tracegrade_schemas.attributes import RECEIPT_STATUS, TOOL_ARGUMENTS
 
 ENFORCE = ("--mode", "enforce", "--principal", "kim", "--tenant", "north")
+SERVER = Path(__file__).with_name("payments_server.py")
 POLICY = """
 match: {agent: helper}
 evidence: {trusted_services: [gate], sealed: required}
@@ -23,10 +25,17 @@ class Payments(Site):
     def __init__(self, folder):
         super().__init__(folder, "{policy: policy.yaml, data: data, service: gate, agent: helper}")
         (folder / "policy.yaml").write_text(POLICY)
+        self.launcher = []
 
     def command(self, *flags):
         *gateway, _, log = super().command(*flags)
-        return [*gateway[:-1], sys.executable, str(Path(__file__).with_name("payments_server.py")), log]
+        return [*self.launcher, *gateway[:-1], sys.executable, str(SERVER), log]
+
+    def receipts(self, order):
+        """Of that order's calls, as far as their spans have come."""
+        calls = {span.span_id for span in self.spans if f'"{order}"' in span.attributes.get(TOOL_ARGUMENTS, "")}
+        receipts = {span.span_id: span for span in self.spans if span.name == "receipt" and span.parent_id in calls}
+        return [span.attributes[RECEIPT_STATUS] for span in receipts.values()]
 
     def stage(self, tool, **answer):
         (self.folder / f"{tool}.json").write_text(json.dumps(answer))

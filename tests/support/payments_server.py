@@ -29,7 +29,8 @@ async def pay(order: str, amount: int = 10, key: str = "", note: str = "") -> ty
             print(json.dumps(record), file=log)
     if answer.pop("raises", False):
         raise RuntimeError("the mailer is down")
-    await anyio.sleep(answer.pop("takes", 0))
+    while LOG.with_name("hold").exists():
+        await anyio.sleep(0.02)
     return types.CallToolResult.model_validate(answer or {"content": [{"type": "text", "text": json.dumps(record)}]})
 
 
