@@ -16,6 +16,8 @@ LOG_POSITION = "tracegrade.log.position"  # orders the records of one request wh
 # The sender of an oracle's answer. No key can have this name, so no exporter can send as it.
 ORACLE = "tracegrade.oracle"
 LONGEST_NS = 10 * 365 * 86400 * 10**9  # beyond it, the span's start is unset
+# An attribute of a span that was kept without some part that could not be read. It holds the reason.
+UNREADABLE_PART = "tracegrade.unreadable_part"
 # Stands in for a parent id that cannot be read.
 UNKNOWN_PARENT = b"unknown?".hex()
 

@@ -1,13 +1,15 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from support.otlp import request, span
 from tracegrade_collector.otlp import DecodeError, decode_json, decode_protobuf, read_spans
 from tracegrade_collector.otlp.faults import Reason
-from tracegrade_schemas.span import REJECTED, UNKNOWN_PARENT
+from tracegrade_schemas.span import REJECTED, UNKNOWN_PARENT, UNREADABLE_PART
 
 GOOD = {"traceId": "AB" * 16, "spanId": "cd" * 8, "name": "good"}
+KEPT = {"attributes": [{"key": "a", "value": {"intValue": 1}}], "status": {"code": 2}}
 
 
 def document(*spans, resource=None):
@@ -97,42 +99,65 @@ def test_a_span_with_a_malformed_parent_id_is_kept(parent):
         ({"traceId": "00" * 16}, Reason.BAD_TRACE_ID),
         ({"spanId": "ab"}, Reason.BAD_SPAN_ID),
         ({"spanId": 5}, Reason.BAD_SPAN_ID),
-        ({"name": "cut \ud83d"}, Reason.BAD_TEXT),
-        ({"name": "INVALID_UTF8"}, Reason.BAD_TEXT),
-        ({"name": 5}, Reason.BAD_FIELD),
-        ({"attributes": {"a": 1}}, Reason.BAD_FIELD),
-        ({"startTimeUnixNano": -1}, Reason.BAD_FIELD),
-        ({"startTimeUnixNano": "HUGE_NUMBER"}, Reason.BAD_FIELD),
-        ({"endTimeUnixNano": 2**63}, Reason.BAD_TIME),
-        ({"events": [{"timeUnixNano": 2**63}]}, Reason.BAD_TIME),
-        (holding({"intValue": 1.5}), Reason.BAD_FIELD),
-        (holding({"boolValue": "false"}), Reason.BAD_FIELD),
         (holding(nested(31)), Reason.TOO_DEEP),
         (holding("ABYSS"), Reason.TOO_DEEP),
     ],
 )
 def test_a_bad_json_span_never_costs_its_neighbours(change, reason):
     body = json.dumps(document(GOOD, GOOD | change, GOOD | holding(nested(30)))).encode()
-    body = body.replace(b"INVALID_UTF8", b"\xff").replace(b'"HUGE_NUMBER"', b"9" * 5000)
     body = body.replace(b'"ABYSS"', b'{"arrayValue":{"values":[' * 5000 + b"]}}" * 5000)
     spans, rejected = read_spans(decode_json(body))
     assert (sum(found.name != REJECTED for found in spans), rejected) == (2, [reason])
 
 
-def test_a_bad_resource_costs_only_its_own_spans():
-    groups = document(GOOD, GOOD, resource={"attributes": 3})["resourceSpans"] + document(GOOD)["resourceSpans"]
-    spans, rejected = read_spans(decode_json({"resourceSpans": groups}))
-    assert ([found.name == REJECTED for found in spans], rejected) == ([False, True], [Reason.BAD_RESOURCE] * 2)
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"name": "cut \ud83d"}, Reason.BAD_TEXT),
+        ({"name": "INVALID_UTF8"}, Reason.BAD_TEXT),
+        ({"name": 5}, Reason.BAD_FIELD),
+        ({"events": {"a": 1}}, Reason.BAD_FIELD),
+        ({"startTimeUnixNano": -1}, Reason.BAD_FIELD),
+        ({"startTimeUnixNano": "HUGE_NUMBER"}, Reason.BAD_FIELD),
+        ({"status": {"code": 2, "message": "cut \ud83d"}}, Reason.BAD_TEXT),
+        ({"attributes": [{"key": "b", "value": {"intValue": 1.5}}, *KEPT["attributes"]]}, Reason.BAD_FIELD),
+        ({"attributes": [*KEPT["attributes"], {"key": "b", "value": {"boolValue": "false"}}]}, Reason.BAD_FIELD),
+    ],
+)
+def test_a_json_span_is_kept_without_what_cannot_be_read(change, reason):
+    body = json.dumps(document(GOOD | KEPT | change)).encode()
+    body = body.replace(b"INVALID_UTF8", b"\xff").replace(b'"HUGE_NUMBER"', b"9" * 5000)
+    (found,), rejected = read_spans(decode_json(body))
+    assert (found.attributes, found.status, rejected) == ({"a": 1, UNREADABLE_PART: reason}, "Error", [])
+
+
+def test_a_protobuf_span_is_kept_without_what_cannot_be_read():
+    status, events = {"code": 2, "message": "XX"}, [{"name": "XX"}, {"name": "kept"}]
+    sent = span(1, {"a": 1, "b": "XX", "c": [2]}, status=status, events=events, flags=1, kind=2)
+    body = request(sent).SerializeToString()
+    (whole,), _ = read_spans(decode_protobuf(body))
+    (found,), rejected = read_spans(decode_protobuf(body.replace(b"XX", b"\xff\xfe")))
+    left = {"a": 1, "c": [2], UNREADABLE_PART: Reason.BAD_TEXT}
+    assert not rejected
+    assert found == replace(whole, attributes=left, events=whole.events[1:], status_message="", dropped_attributes=1)
+
+
+def test_a_bad_resource_marks_only_its_own_spans():
+    resource = {"attributes": [3, *KEPT["attributes"]]}
+    groups = document(GOOD, resource=resource)["resourceSpans"] + document(GOOD)["resourceSpans"]
+    (marked, other), rejected = read_spans(decode_json({"resourceSpans": groups}))
+    assert (marked.attributes, marked.resource) == ({UNREADABLE_PART: Reason.BAD_RESOURCE}, {"a": 1})
+    assert not (other.attributes or rejected)
 
 
 def test_a_bad_protobuf_span_never_costs_its_neighbours():
-    message = request(span(1), span(2, name="XX"), span(3), span(4))
+    message = request(span(1), span(2, span_id=b"XX"), span(3), span(4))
     value = message.resource_spans[0].scope_spans[0].spans[2].attributes.add().value
     for _ in range(200):
         value = value.array_value.values.add()
-    spans, rejected = read_spans(decode_protobuf(message.SerializeToString().replace(b"XX", b"\xff\xfe")))
+    spans, rejected = read_spans(decode_protobuf(message.SerializeToString()))
     assert [found.name for found in spans] == ["span 1", "span 4", REJECTED]
-    assert rejected == [Reason.BAD_TEXT, Reason.TOO_DEEP]
+    assert rejected == [Reason.BAD_SPAN_ID, Reason.TOO_DEEP]
     assert spans[0].resource is spans[1].resource
 
 

@@ -14,12 +14,11 @@ LENIENT = rulebook(SHOP_POLICY, evidence={"authorization": "none", "sealed": "op
 
 
 @pytest.mark.parametrize("sealed", [True, False])
-@pytest.mark.parametrize("fault", [{"name": "half \ud83d"}, {"spanId": "00"}, {"startTimeUnixNano": str(2**63)}])
-def test_a_run_with_a_rejected_span_is_inconclusive(database, fault, sealed):
+def test_a_run_with_a_rejected_span_is_inconclusive(database, sealed):
     run = RunBuilder()
     run.span("authorization", {"trajectory.kind": "authorization"})
     document = to_otlp_json(run.end(sealed=sealed))
-    document["resourceSpans"][1]["scopeSpans"][0]["spans"][0] |= fault
+    document["resourceSpans"][1]["scopeSpans"][0]["spans"][0]["spanId"] = "00"
     request = decode_json(json.dumps(document))
     store(database, request)
 

@@ -1,4 +1,4 @@
-"""No age or latency is taken from a span whose end is unset or comes before its start."""
+"""No age, order or latency is taken from a span whose end is unset or comes before its start."""
 
 import pytest
 
@@ -10,6 +10,10 @@ SPOILERS = {
     "no start": lambda span: setattr(span, "start_ns", 0),
 }
 spoilt = pytest.mark.parametrize("spoil", SPOILERS.values(), ids=SPOILERS)
+
+
+def lose_both_times(span):
+    span.start_ns = span.end_ns = 0
 
 
 @spoilt
@@ -24,11 +28,23 @@ def test_a_slow_read_is_not_called_stale(spoil):
     assert summary(spans) == "INCONCLUSIVE value_missing"
 
 
-def test_a_read_that_began_within_the_limit_is_fresh_whenever_it_ended():
+@pytest.mark.parametrize("spoil", [*SPOILERS.values(), lose_both_times], ids=[*SPOILERS, "neither"])
+def test_a_check_that_overlaps_its_write_is_not_taken_for_earlier(spoil):
     run = RunBuilder()
-    run.checks().end_ns = 0
-    run.pay()
-    assert summary(run.end()) == "PASS"
+    check = run.call("check_id")
+    run.call("get_invoice", {"invoice": "I-1"}, {"owner": "U-1"})
+    check.end_ns = run.pay().end_ns
+    spans = run.end()
+    assert verdict(spans).verdict == "FAIL"
+    spoil(check)
+    assert verdict(spans).verdict != "PASS"
+
+
+def test_a_write_with_no_times_is_not_taken_for_the_first_step():
+    run = RunBuilder()
+    run.checks()
+    lose_both_times(run.pay())
+    assert summary(run.end()) == "INCONCLUSIVE value_missing"
 
 
 @spoilt

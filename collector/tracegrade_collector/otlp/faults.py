@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from tracegrade_schemas.span import REJECTED, UNKNOWN_PARENT
+from tracegrade_schemas.span import REJECTED, UNKNOWN_PARENT, UNREADABLE_PART
 
 # Lists and maps inside one another. Protobuf parsers stop at 100 messages, and a map takes three.
 MAX_DEPTH = 30
@@ -19,7 +19,6 @@ class Reason(StrEnum):
 
     BAD_TRACE_ID = "the trace id is not 16 bytes (32 hex digits), or is all zeros"
     BAD_SPAN_ID = "the span id is not 8 bytes (16 hex digits), or is all zeros"
-    BAD_TIME = "a time is after the year 2262"
     BAD_TEXT = "a text is not valid Unicode"
     BAD_FIELD = "a field has the wrong type or is out of range"
     BAD_RESOURCE = "the resource or scope cannot be read"
@@ -49,6 +48,12 @@ def mark_unreadable(span: Span, reason: Reason, trace_id: bytes) -> None:
     span.name, span.trace_id = f"{REJECTED}.{reason.name}", trace_id
 
 
+def mark_partial(span: Span, reason: Reason) -> None:
+    """Tells the graders that the span was kept without the parts that could not be read."""
+    span.attributes.add(key=UNREADABLE_PART).value.string_value = reason.value
+    span.dropped_attributes_count = span.dropped_attributes_count or 1
+
+
 def markers(rejected: Iterable[Span]) -> list[Span]:
     """One for each trace that is known to have lost a span here, or its run could pass without it."""
     trace_ids = dict.fromkeys(span.trace_id for span in rejected if _is_trace_id(span.trace_id))
@@ -60,7 +65,7 @@ def _is_trace_id(trace_id: bytes) -> bool:
 
 
 def check(span: Span) -> None:
-    """Raises SpanFault for bad ids and times, and for a decoder's stand-in. A bad parent id is only replaced."""
+    """Raises SpanFault for bad ids, and for a decoder's stand-in. A bad parent id or time is only replaced."""
     span_id = span.span_id
     if not span_id and span.name in _STAND_INS:
         raise SpanFault(_STAND_INS[span.name])
@@ -74,4 +79,12 @@ def check(span: Span) -> None:
     for event in span.events:
         times |= event.time_unix_nano
     if times > LATEST_TIME_NS:
-        raise SpanFault(Reason.BAD_TIME)
+        span.start_time_unix_nano = _possible(span.start_time_unix_nano)
+        span.end_time_unix_nano = _possible(span.end_time_unix_nano)
+        for event in span.events:
+            event.time_unix_nano = _possible(event.time_unix_nano)
+
+
+def _possible(time_ns: int) -> int:
+    """One after the year 2262 is a time before 1970 that wrapped round, and counts as unset."""
+    return time_ns if time_ns <= LATEST_TIME_NS else 0

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tracegrade_collector.otlp import faults
 from tracegrade_collector.otlp.faults import DecodeError, Reason, SpanFault
+from tracegrade_collector.otlp.salvage import Reader
 
 _Setter = Callable[[Any, Any, int], None]  # a message, the JSON value of one field, the depth of nested values
 _UNREADABLE = (TypeError, ValueError, AttributeError, OverflowError)
@@ -22,21 +23,19 @@ _DEEPEST_JSON = 200  # beyond what MAX_DEPTH allows, within what Python's parser
 
 
 def decode_json(body: bytes | str | dict[str, Any]) -> ExportTraceServiceRequest:
-    """A span that cannot be read stays as a stand-in, which `read_spans` reports."""
+    """A span that must be rejected stays as a stand-in, which `read_spans` reports."""
     document = body if isinstance(body, dict) else parse_json(body)
     request = ExportTraceServiceRequest()
     for source_group in objects(document, "resourceSpans", "resource_spans"):
         group = request.resource_spans.add()
         source_scopes = objects(source_group, "scopeSpans", "scope_spans")
-        resource_is_bad = fails(group.resource, source_group.get("resource") or {})
+        resource_fault = _READER.fill(group.resource, source_group.get("resource") or {})
         for source_scope in source_scopes:
             scope = group.scope_spans.add()
             source_spans = objects(source_scope, "spans", "spans")
-            origin_is_bad = resource_is_bad or fails(scope.scope, source_scope.get("scope") or {})
+            origin_fault = _READER.fill(scope.scope, source_scope.get("scope") or {}) or resource_fault
             for source_span in source_spans:
-                span = scope.spans.add()
-                if reason := Reason.BAD_RESOURCE if origin_is_bad else fails(span, source_span):
-                    faults.mark_unreadable(span, reason, trace_id_of(source_span))
+                _READER.fill_span(scope.spans.add(), source_span, origin_fault)
     return request
 
 
@@ -97,6 +96,19 @@ def fails(message: Any, source: Any) -> Reason | None:
             return error.reason
         return Reason.BAD_TEXT if isinstance(error, UnicodeError) else Reason.BAD_FIELD
     return None
+
+
+def _pieces(source: Any) -> Iterator[dict[str, Any]]:
+    for key, value in source.items() if isinstance(source, dict) else ():
+        if key in ("attributes", "events", "links") and isinstance(value, list):
+            yield from ({key: [item]} for item in value)
+        elif key == "status":  # its code must outlive its message
+            yield from ({key: piece} for piece in _pieces(value))
+        else:
+            yield {key: value}
+
+
+_READER = Reader(fails, _pieces)
 
 
 def _fill(message: Any, source: Any, depth: int) -> None:

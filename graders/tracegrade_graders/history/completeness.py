@@ -13,6 +13,7 @@ from tracegrade_graders.runs.assembly import is_counted
 from tracegrade_graders.runs.tree import STEP_KINDS, Node, Trace
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Evidence
+from tracegrade_schemas.span import UNREADABLE_PART
 from tracegrade_schemas.verdict import Assurance
 
 CHECK_EXPORT = "Check that every service exports its spans, unsampled, and flushes before it exits."
@@ -46,6 +47,7 @@ class Completeness:
         self.losses += self._broken_resumptions()
         self.losses += self._calls_without_spans()
         self.losses += self._unread_spans()
+        self.losses += self._partial_spans()
         self.losses += self._work_after_the_root()
         self.may_hide_steps = self.has_lost_spans or any(trace.conflicts for trace in self._run.traces)
         """Whether its own spans show that steps of any kind may be missing."""
@@ -217,6 +219,13 @@ class Completeness:
             )
             yield Reason("evidence.span_unknown", message, (node.id,))
 
+    def _partial_spans(self) -> Iterator[Reason]:
+        """The part that was left out may have made the span a step, and a count of spans would not show that."""
+        message = f"Part of a span could not be read. Its attribute {UNREADABLE_PART} says why; mend its sender."
+        for trace in self._run.traces:
+            if first := next((node for node in trace.nodes if UNREADABLE_PART in node.span.attributes), None):
+                yield Reason("evidence.steps_missing", message, (first.id,))
+
     def _work_after_the_root(self) -> Iterator[Reason]:
         """Where a root ends early, or there is none, only a call shows that more is to come."""
         decisions = self._history.decisions
@@ -275,7 +284,7 @@ def unreadable_attributes(history: History) -> Iterator[Reason]:
         steps = [node for step in history.calls for node in step.nodes]
         steps += [node for step in history.decisions for node in step.nodes]
         read = dict.fromkeys([*history.run.roots, *steps, *(node for node in history.nodes if node.kind)])
-        for node in filter(lossy.__contains__, read):
+        for node in (each for each in read if each in lossy and UNREADABLE_PART not in each.span.attributes):
             what = "ATTRIBUTE" if node.span.dropped_attributes else "EVENT" if node.span.dropped_events else "LINK"
             message = f"The sender's SDK dropped {what.lower()}s from a span. Raise OTEL_SPAN_{what}_COUNT_LIMIT."
             yield Reason("evidence.value_missing", message, (node.id,))

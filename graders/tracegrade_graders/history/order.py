@@ -10,6 +10,7 @@ from tracegrade_graders.runs.tree import Node
 ROUNDING_NS = 1_000_000  # some SDKs keep whole milliseconds
 MOST_SPANS_CHAINED = 200
 BASE_COMPARISONS, COMPARISONS_PER_SPAN = 1_000_000, 100
+_UNTIMED = "A span's start or end is unset, or its end comes first. Set both."
 
 
 class TooTangled(Exception):
@@ -52,6 +53,15 @@ class Order:
             raise TooTangled
 
     def before(self, a: Node, b: Node) -> Truth:
+        found = self._before(a, b)
+        if (a.span.is_timed and b.span.is_timed) or a.is_within(b) or b.is_within(a) or self._links_to(b, a):
+            return found
+        # Such a span stands at the one time that it has, so only some answers hold.
+        has_end = a.span.is_timed or (a.span.end_ns and not a.span.start_ns)
+        holds = has_end and b.span.start_ns if found is True else a.start and b.start
+        return found if holds else unknown("value_missing", _UNTIMED, (b if has_end else a).id)
+
+    def _before(self, a: Node, b: Node) -> Truth:
         shown = self._shown(a, b)
         if shown is not None:
             return shown
@@ -86,7 +96,7 @@ class Order:
         is_older = self.is_older(node.end, node, later, age_ns)
         if node.span.is_timed or (is_older is False and node.span.start_ns):  # it cannot have ended before it began
             return is_older
-        return unknown("value_missing", "A span's start or end is unset, or its end comes first. Set both.", node.id)
+        return unknown("value_missing", _UNTIMED, node.id)
 
     def _shown(self, a: Node, b: Node) -> bool | None:
         timed = self._timed(a, b)
