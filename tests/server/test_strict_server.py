@@ -20,6 +20,7 @@ from support.stores import graded, paying, send
 from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.settings import FOR_SOME_CALLS, usual_settings
 from tracegrade_store.retention import dump
+from tracegrade_store.verdicts.feed import Feed
 from tracegrade_store.workers.worker_state import ALL_SLICES, save_cursors
 
 pytestmark = pytest.mark.server
@@ -114,8 +115,10 @@ def test_alerts_go_on_after_a_hundred_chats_of_37_turns(site):
     for chat in range(100):
         for turn in range(1, 37):
             spans += RunBuilder(attributes={"trajectory.run.id": f"chat-{chat}"}, at=turn).end()
+    Feed(site.db, "alerts")
+    send(site.db, spans)
+    graded(site.db)  # beforehand, so that the alerts meet them all at once
     with service(site, alert_interval="1s") as server:
-        server.export(to_otlp_json(spans))
         noted = "SELECT uniqExact(run_id) FROM alerted_runs WHERE code != ''"
         wait_until(lambda: time.sleep(0.2) or site.db.rows(noted) == [(100,)], PATIENCE)
         server.export(to_otlp_json(failing("later", {"gen_ai.agent.name": "another"})))
