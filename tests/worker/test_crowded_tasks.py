@@ -6,8 +6,9 @@ import pytest
 
 from support.runs import RunBuilder, verdicts
 from support.stores import graded, send, statuses
-from tracegrade.worker import regrade
+from tracegrade.worker import regrade, task_runs
 from tracegrade_graders.facts.deliveries import Deliveries
+from tracegrade_store.verdicts import effect_keys
 
 TASK = {"trajectory.task.id": "T-1"}
 
@@ -18,6 +19,17 @@ def delivery(number, record, key, is_whole=True):
     run.pay(record, key=key)
     spans = run.end()
     return spans if is_whole else spans[:-1]
+
+
+def distinct(number, invoice=None):
+    """Its task id stands on every span, as one that the application never changes would."""
+    invoice = f"I-{number if invoice is None else invoice}"
+    run = RunBuilder(f"Pay invoice {invoice}.", at=60_000 * number, attributes=TASK)
+    run.checks(invoice)
+    run.pay(f"P-{number}", invoice=invoice, key=f"k-{number}")
+    for span in (spans := run.end()):
+        span.attributes |= TASK
+    return spans
 
 
 def undoing(number, record):
@@ -57,8 +69,59 @@ def test_runs_that_arrive_among_a_crowd_do_not_have_it_graded_again(database, mo
     assert sum(gradings) == 2
 
 
+@pytest.fixture
+def small_crowds(monkeypatch):
+    monkeypatch.setattr(effect_keys, "MOST_RUNS", 6)
+    monkeypatch.setattr(effect_keys, "ALIKE", 2)
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("duplicates", "FAIL"), ("replays", "PASS"), ("distinct", "PASS")])
+def test_a_run_that_joins_a_crowd_reads_few_of_it(database, monkeypatch, small_crowds, kind, expected):
+    spans = [distinct(number) if kind == "distinct" else KINDS[kind](number) for number in range(41)]
+    send(database, [span for run in spans[:40] for span in run])
+    worker = graded(database)
+    read = counted(monkeypatch, task_runs.TaskRuns, "_add", lambda _, states: len(states))
+    send(database, spans[40])
+    graded(database, worker)
+    assert statuses(database)[spans[40][0].trace_id] == expected
+    assert sum(read) <= 6
+
+
+def test_a_duplicate_of_a_run_that_format_1_stored_is_found_in_a_crowd(database, small_crowds):
+    send(database, distinct(0))
+    worker = graded(database)
+    database.command("INSERT INTO run_keys SELECT * REPLACE ('task' AS kind) FROM run_keys WHERE kind = 'delivery'")
+    database.command("ALTER TABLE run_keys DELETE WHERE kind IN ('delivery', 'effect') SETTINGS mutations_sync = 1")
+    send(database, [span for number in range(1, 9) for span in distinct(number)])
+    graded(database, worker)
+    send(database, again := distinct(20, invoice=0))
+    graded(database, worker)
+    assert statuses(database)[again[0].trace_id] == "FAIL"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_crowd_of_many_writes_in_pieces_gives_the_verdicts_of_a_file(database, small_crowds, seed):
+    chance = random.Random(seed)
+
+    def any_run(number):
+        if seed % 2 and chance.random() < 0.1:
+            return undoing(number, f"P-{chance.randrange(number + 1)}")
+        return distinct(number, invoice=chance.choice([0, number, number, chance.randrange(number + 1)]))
+
+    runs, worker = [any_run(number) for number in range(40)], None
+    pieces = [piece for run in runs for piece in (run[:-1], run[-1:])]
+    pieces.sort(key=lambda piece: piece[0].start_ns + chance.randrange(10**12))
+    for first in range(0, len(pieces), 8):
+        send(database, [span for piece in pieces[first : first + 8] for span in piece])
+        worker = graded(database, worker)
+    assert statuses(database) == {each.run_id: each.verdict for each in verdicts([s for run in runs for s in run])}
+
+
+@pytest.mark.parametrize("is_crowded", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_any_order_of_arrival_gives_the_verdicts_of_a_file(database, seed):
+def test_any_order_of_arrival_gives_the_verdicts_of_a_file(database, request, seed, is_crowded):
+    if is_crowded:
+        request.getfixturevalue("small_crowds")
     chance = random.Random(seed)
 
     def any_run(number):

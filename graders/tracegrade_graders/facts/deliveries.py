@@ -10,12 +10,13 @@ from tracegrade_graders.base.values import Hidden, identifier, plain, scalars
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.calls import Calls
 from tracegrade_graders.facts.reconciliation import FollowUps
-from tracegrade_graders.facts.task_effects import HASHED, TaskEffects, form_of
+from tracegrade_graders.facts.task_effects import TaskEffects
 from tracegrade_graders.history.order import clocks_leave_open
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.tree import in_time_order
 from tracegrade_schemas import attributes as names
+from tracegrade_schemas.facets import HASHED, form_of
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import ANY, Effect, TaskKey
 

@@ -15,3 +15,6 @@ ALTER TABLE run_states ADD COLUMN IF NOT EXISTS edition LowCardinality(String);
 
 -- The run could not be read the last time, so a worker is to try again.
 ALTER TABLE run_states ADD COLUMN IF NOT EXISTS is_given_up Bool;
+
+-- Tells apart the effects under one key, so that a few runs of a crowded task can stand for the rest. 0 retracts the key.
+ALTER TABLE run_keys ADD COLUMN IF NOT EXISTS variant UInt32 CODEC(ZSTD(1));

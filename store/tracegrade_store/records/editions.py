@@ -9,6 +9,7 @@ TABLE = "rule_editions"
 RENEWAL_SECONDS = 3600
 """A worker saves the edition that it uses this often, so that it is not deleted before its runs are written."""
 _UNUSED_SECONDS = 24 * RENEWAL_SECONDS
+_IN_USE = "SELECT DISTINCT edition FROM run_states FINAL WHERE state != 'retired'"
 
 
 class StoredEdition(NamedTuple):
@@ -28,5 +29,5 @@ def load_edition(db: Database, edition: str) -> StoredEdition | None:
 def delete_unused_editions(db: Database, now_ns: int) -> None:
     is_old = f"used_at < toDateTime({now_ns // 10**9 - _UNUSED_SECONDS}, 'UTC')"
     old = {edition for (edition,) in db.rows(f"SELECT edition FROM {TABLE} FINAL WHERE {is_old}")}
-    if old and (unused := old - {edition for (edition,) in db.rows("SELECT DISTINCT edition FROM run_states")}):
+    if old and (unused := old - {edition for (edition,) in db.rows(_IN_USE)}):
         delete(db, TABLE, f"{is_old} AND has({literal(sorted(unused))}, edition)")

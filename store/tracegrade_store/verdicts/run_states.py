@@ -13,6 +13,7 @@ from tracegrade_schemas.tenancy import name_of, tenant_of
 from tracegrade_schemas.verdict import Effect, Result, TaskKey, Verdict
 from tracegrade_store.engine.connection import Settings
 from tracegrade_store.engine.database import Database
+from tracegrade_store.verdicts.effect_keys import RETRACTED, EffectKey, effect_keys, task_keys
 from tracegrade_store.verdicts.turns import TURN_COLUMNS, StoredTurn, turn_from, turn_keys, turn_row
 
 INT64_MAX = 2**63 - 1
@@ -95,9 +96,20 @@ def states_of_traces(db: Database, trace_ids: Collection[str]) -> list[RunState]
 
 def states_of_tasks(db: Database, tasks: Collection[TaskKey]) -> list[RunState]:
     """The runs that had an effect, and are or may be of these tasks."""
-    where = "run_id IN (SELECT run_id FROM run_keys WHERE kind = 'task' AND key IN {keys:Array(String)})"
-    keys = {_task_text(key) for task in tasks for key in ([[task.task_id]] if task.is_loose else task.with_looser())}
-    return _states(db, where, keys=list(keys)) if tasks else []
+    return _states_under(db, ["delivery", "task"], tasks)
+
+
+def unindexed_states(db: Database, tasks: Collection[TaskKey]) -> list[RunState]:
+    """Those of them that were stored in format 1, which has no keys for single effects."""
+    return _states_under(db, ["task"], tasks)
+
+
+def _states_under(db: Database, kinds: list[str], tasks: Collection[TaskKey]) -> list[RunState]:
+    where = (
+        "run_id IN (SELECT run_id FROM run_keys WHERE kind IN {kinds:Array(String)} AND key IN {keys:Array(String)})"
+    )
+    keys = {key for task in tasks for key in task_keys(task)}
+    return _states(db, where, kinds=kinds, keys=list(keys)) if tasks else []
 
 
 def pending_states(db: Database) -> list[RunState]:
@@ -114,7 +126,7 @@ def given_up_traces(db: Database) -> list[str]:
 
 
 def write_changes(db: Database, changes: Sequence[Change]) -> None:
-    """The last insert is the one that counts. What a crash leaves of the first two is never seen."""
+    """The insert into `run_states` is the one that counts. What a crash leaves of the others is never seen."""
     superseded = [
         change.before.run_id
         for change in changes
@@ -138,18 +150,27 @@ def write_changes(db: Database, changes: Sequence[Change]) -> None:
         if (after := change.after).turn
         for kind, key, at in turn_keys(after.turn) - turn_keys(change.before.turn if change.before else None)
     ]
+    retracted: list[dict[str, Any]] = []
+    for change in changes:
+        if (effects := change.after.effects) != (former := change.before.effects if change.before else ()):
+            now, then = effect_keys(effects), effect_keys(former)
+            keys += [_effect_row(change.after, key) for key in now]
+            gone = {key[:2] for key in then if key.kind == "effect"} - {key[:2] for key in now}
+            retracted += [_effect_row(change.after, EffectKey(*key, 0, RETRACTED)) for key in gone]
     _insert(db, "run_keys", keys)
     _insert(db, "run_states", [_row(change) for change in changes])
+    _insert(db, "run_keys", retracted)
+
+
+def _effect_row(state: RunState, key: EffectKey) -> dict[str, Any]:
+    own = {"received_at": _time(state.received_ns), "run_id": state.run_id}
+    return key._asdict() | own | {"started_ns": max(-INT64_MAX, min(key.started_ns, INT64_MAX))}
 
 
 def _insert(db: Database, table: str, rows: list[dict[str, Any]]) -> None:
     if rows:
         with db.client(_INSERT_SETTINGS) as client:
             client.raw_insert(table, insert_block=b"\n".join(map(orjson.dumps, rows)), fmt="JSONEachRow")
-
-
-def _task_text(task: Sequence[str]) -> str:
-    return orjson.dumps(list(task)).decode()
 
 
 def _keys(state: RunState) -> Iterator[tuple[str, str]]:
@@ -159,9 +180,6 @@ def _keys(state: RunState) -> Iterator[tuple[str, str]]:
             yield "name", name
         yield "status", "PENDING" if state.state == "pending" else state.result
         yield from (("trace", trace_id) for trace_id in state.trace_ids if trace_id != state.run_id)
-        for task in {effect.task for effect in state.effects}:
-            yield "task", _task_text(task)
-            yield "task", _task_text([task.task_id])  # for a run that has lost its tenant or trial
 
 
 def _row(change: Change) -> dict[str, Any]:

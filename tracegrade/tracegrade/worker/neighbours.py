@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from tracegrade_graders.facts.task_effects import Facet, facets_of, facets_sought_by, likeness, precedence
+from tracegrade_graders.facts.task_effects import likeness, precedence
+from tracegrade_schemas.facets import Facet, facets_of, facets_sought_by
 from tracegrade_schemas.verdict import Effect, TaskKey
 from tracegrade_store.verdicts.run_states import RunState
 

@@ -11,9 +11,10 @@ import secrets
 from tracegrade.conversations.threads import StoredThreads
 from tracegrade.worker.neighbours import concerned
 from tracegrade.worker.regrade import Plan, Subject
+from tracegrade.worker.task_runs import TaskRuns
 from tracegrade_schemas.verdict import TaskKey
 from tracegrade_store.engine.database import Database
-from tracegrade_store.verdicts.run_states import states_of, states_of_tasks, write_changes
+from tracegrade_store.verdicts.run_states import RunState, states_of, write_changes
 from tracegrade_store.workers.fleet import contested, save_claims
 
 
@@ -51,15 +52,25 @@ class Races:
 
     def _stored_traces(self, plan: Plan, names: list[Subject]) -> set[str]:
         runs = states_of(self._db, [name for name in names if isinstance(name, str)])
-        deliveries = states_of_tasks(self._db, [name for name in names if isinstance(name, TaskKey)])
-        own = [state for state in deliveries if state.run_id in plan.touched]
-        earlier = [change.before for change in plan.changes if change.before]
-        effects = {effect for state in own for effect in state.effects}
-        others = concerned(deliveries, effects, {effect for state in earlier for effect in state.effects} - effects)
+        own, others = self._deliveries(plan, {name for name in names if isinstance(name, TaskKey)})
         conversations = {name for name in names if isinstance(name, int)}
         places = [place for place in plan.places if place.conversation in conversations]
         turns = StoredThreads(self._db, places, {}).outdated()
         return {trace for state in (*runs, *own, *others, *turns) for trace in state.trace_ids}
+
+    def _deliveries(self, plan: Plan, tasks: set[TaskKey]) -> tuple[list[RunState], list[RunState]]:
+        """The plan's own runs of these tasks, as they now stand, and the others that they concern."""
+        if not tasks:
+            return [], []
+        touched = states_of(self._db, [name for name in plan.touched if isinstance(name, str)])
+        own = [state for state in touched if any(effect.task.loosest in tasks for effect in state.effects)]
+        effects = {effect for state in own for effect in state.effects}
+        gone = {effect for change in plan.changes if change.before for effect in change.before.effects} - effects
+        deliveries = TaskRuns(self._db, plan.skew_ns)
+        deliveries.read({effect.task for effect in effects | gone if effect.task.loosest in tasks})
+        deliveries.read_rivals(effects | gone)
+        deliveries.read_followers(effects | gone)
+        return own, concerned(deliveries.states.values(), effects, gone)
 
 
 def _subject(name: Subject) -> int:

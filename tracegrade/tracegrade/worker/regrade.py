@@ -12,7 +12,8 @@ from tracegrade.privacy.guard import final_changes, runs_beside
 from tracegrade.worker.neighbours import concerned
 from tracegrade.worker.publishing import next_state, retired, settles_ns_of
 from tracegrade.worker.rules_of_runs import RulesOfRuns
-from tracegrade.worker.turns import TurnsInHand, may_have_lost_proof, rests_on_gone_turns
+from tracegrade.worker.task_runs import TaskRuns
+from tracegrade.worker.turns import TurnsInHand, may_have_lost_proof, rests_on_gone_turns, widest_skew_ns
 from tracegrade_graders import Grade, Run, assemble, grade, ungraded
 from tracegrade_graders.facts.deliveries import tasks_of, unread_effects
 from tracegrade_schemas.span import Span
@@ -22,7 +23,7 @@ from tracegrade_store.engine.database import Database
 from tracegrade_store.retention.expiry import expired_among
 from tracegrade_store.spans.traces import load_outermost, load_spans
 from tracegrade_store.verdicts.reading import stored_verdict
-from tracegrade_store.verdicts.run_states import Change, RunState, states_of, states_of_tasks, states_of_traces
+from tracegrade_store.verdicts.run_states import Change, RunState, states_of, states_of_traces
 from tracegrade_store.verdicts.turns import Place
 from tracegrade_store.workers.worker_state import SPAN_BYTES, Sizes, run_size, trace_sizes
 
@@ -41,6 +42,7 @@ class Plan:
     """What it read. It is out of date once one of them is written."""
     places: set[Place] = field(default_factory=set)
     """Where its runs stand in their conversations, and where they stood."""
+    skew_ns: int = 0
     postponed: set[str] = field(default_factory=set)
     """A trace of each conversation that it leaves out of date."""
 
@@ -67,7 +69,10 @@ class Regrade:
         self._expired: dict[str, RunState] = {}
         self._unread: dict[str, tuple[Effect, ...]] = {}
         self._turns = TurnsInHand(db, rules.current, settings, cache, self._now_ns)
-        self._plan = Plan(places=self._turns.places, postponed=self._turns.postponed)
+        self._plan = Plan(
+            places=self._turns.places, skew_ns=widest_skew_ns(rules.current), postponed=self._turns.postponed
+        )
+        self._tasks = TaskRuns(db, self._plan.skew_ns)
 
     def plan(self, trace_ids: Collection[str], is_hurried: bool = False) -> Plan:
         """The turns and neighbours that a change concerns are in the same plan, so that no crash can come between."""
@@ -87,12 +92,15 @@ class Regrade:
         tasks |= {effect.task for state in self._before.values() for effect in state.effects}
         self._plan.touched |= {task.loosest for task in tasks}
         replaced = set(self._before)
-        others = [state for state in states_of_tasks(self._db, tasks) if state.run_id not in replaced]
+        self._tasks.read(tasks)
         too_large = [state for run_id, state in self._before.items() if run_id in self._plan.touched]
-        known = [*(effect for state in (*others, *too_large) for effect in state.effects), *unread]
-        grades = self._graded(runs, known)
+        known = [*(effect for state in too_large for effect in state.effects), *unread]
+        grades = self._graded(runs, known, replaced)
         effects = {*(effect for graded in grades for effect in graded.effects), *unread}
         former = {effect for state in self._before.values() for effect in state.effects}
+        self._tasks.read_rivals(former - effects)
+        self._tasks.read_followers(effects ^ former)
+        others = [state for run_id, state in self._tasks.states.items() if run_id not in replaced]
         others_due = concerned(others, added=effects - former, gone=former - effects)
         neighbours = self._gather([trace for state in others_due for trace in state.trace_ids])
         if neighbours:
@@ -101,17 +109,29 @@ class Regrade:
         # A neighbour's trace can hold another tenant's run too, which must see the effects of its own task.
         further = {run.task_key for run in neighbours if run.task_key} - tasks
         self._plan.touched |= {task.loosest for task in further}
-        replaced |= {state.run_id for state in others}
-        unseen = [state for state in states_of_tasks(self._db, further) if state.run_id not in replaced]
-        known += [effect for state in unseen for effect in state.effects]
-        for graded in [*grades, *self._graded(neighbours, [*known, *effects])]:
+        self._tasks.read(further)
+        for graded in [*grades, *self._graded(neighbours, [*known, *effects], replaced)]:
             self._record(graded)
         for run_id in self._before.keys() - self._plan.touched:
             self._plan.touched.add(run_id)
             self._plan.changes.append(retired(self._before[run_id], self._now_ns))
 
-    def _graded(self, runs: list[Run], known: list[Effect]) -> list[Grade]:
-        return list(grade(runs, self._rules.current, known, self._rules.choose(runs, self._before))) if runs else []
+    def _graded(self, runs: list[Run], known: list[Effect], replaced: set[str]) -> list[Grade]:
+        """In a crowded task, only a run's effects show which other runs it must be graded beside."""
+        if not runs:
+            return []
+        held_to = self._rules.choose(runs, self._before)
+
+        def grades() -> list[Grade]:
+            others = (state for run_id, state in self._tasks.states.items() if run_id not in replaced)
+            effects = [*(effect for state in others for effect in state.effects), *known]
+            return list(grade(runs, self._rules.current, effects, held_to))
+
+        found = grades()
+        if self._tasks.read_rivals(effect for graded in found for effect in graded.effects):
+            found = grades()
+        passed = (effect for graded in found if graded.verdict.verdict == "PASS" for effect in graded.effects)
+        return grades() if self._tasks.read_rest(passed) else found
 
     def give_up(self, trace_id: str, error: Exception) -> Plan:
         """For a trace whose run cannot be read or stored."""

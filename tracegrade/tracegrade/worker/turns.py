@@ -125,8 +125,12 @@ class TurnsInHand:
             self._joiner.loaded[run.id] = Loaded.of(run, counts.of(run), run_size(sizes, run.id, run.trace_ids))
 
 
+def widest_skew_ns(rulebook: Rulebook) -> int:
+    return max(policy.clock_skew_ns for policy in (NO_POLICY, *rulebook.policies))
+
+
 def masked_turn(run: Run, spans: int, rulebook: Rulebook) -> StoredTurn | None:
-    turn = turn_of(run, spans, max(policy.clock_skew_ns for policy in (NO_POLICY, *rulebook.policies)))
+    turn = turn_of(run, spans, widest_skew_ns(rulebook))
     return turn and turn._replace(conversation_id=rulebook.secrets.mask(turn.conversation_id))
 
 
