@@ -4,6 +4,7 @@ from pathlib import Path
 
 from support.coding_agents import capture, with_record
 from support.runs import SHOP
+from support.server import wait_until
 from support.stores import graded, paying, send, statuses
 from tracegrade.config.settings import Settings
 from tracegrade.privacy.janitor import Janitor
@@ -107,6 +108,22 @@ def test_neither_a_worker_nor_a_late_span_brings_a_run_back(database):
     assert not statuses(database)
     Janitor(database, SETTINGS).tidy(time.time_ns())
     assert set(everything(database).values()) == {"[]"}
+
+
+def test_a_run_that_takes_an_id_while_it_is_being_erased_is_graded_afterwards(database, monkeypatch):
+    named = {"trajectory.run.id": "order-7"}
+    send(database, paying("kim", attributes=named).spans)
+    worker = graded(database)
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr("tracegrade_store.retention.erasure.delete_marked", lambda *_: [])
+        erased(database, user="kim")
+    send(database, paying("lee", attributes=named, is_checked=False).spans)
+    graded(database, worker)
+    Janitor(database, SETTINGS).tidy(time.time_ns())
+    wait_until(lambda: graded(database, worker) and statuses(database) == {"order-7": "FAIL"})
+    Janitor(database, SETTINGS).tidy(time.time_ns())
+    assert database.rows("SELECT user_id FROM runs") == [("lee",)]
+    assert "kim" not in repr(everything(database))
 
 
 def test_a_user_is_found_by_the_id_that_was_sent(database):

@@ -28,6 +28,7 @@ from support.clickhouse_rules import Refusal, Replicas, Setup, check_request, ch
 INSERT = re.compile(rb"\s*(INSERT INTO .*?) FORMAT (\w+)(?:\n|$)", re.DOTALL)
 ENGINE = ".?config-file=server.xml"
 NEEDS_OTHER_SERVERS = re.compile(rb" ON CLUSTER 'lone'|(?<=ENGINE = )Replicated|'/clickhouse/[^']*', '{replica}'(, )?")
+FAULT = "fault.txt"  # in its folder: the code with which the next reading of a trace fails
 READER_PASSWORD = "r3ad/only#pw"
 OTHER_ENGINE = os.environ.get("TRACEGRADE_TEST_ENGINE")  # a folder with another version of chdb-core
 
@@ -59,6 +60,10 @@ def answer_to(server, options, body, credentials):
     text = options.pop("query").encode() + b"\n" + body if "query" in options else body
     statement = insert[1] if (insert := INSERT.match(text)) else text
     server.note_settings(options)
+    if Path(FAULT).exists() and b"SpanAttributes" in statement and b"TraceId IN" in statement:
+        code = int(Path(FAULT).read_text())
+        Path(FAULT).unlink()
+        raise Refusal(code, "A fault of the moment.")
     if server.setup.version:
         text = text.replace(b"version()", f"'{server.setup.version}'".encode(), not insert)
     if not check_system_grants(statement, server.setup.grants):

@@ -90,7 +90,9 @@ def test_a_run_that_joins_a_crowd_reads_few_of_it(database, monkeypatch, small_c
 def test_a_duplicate_of_a_run_that_format_1_stored_is_found_in_a_crowd(database, small_crowds):
     send(database, distinct(0))
     worker = graded(database)
-    database.command("INSERT INTO run_keys SELECT * REPLACE ('task' AS kind) FROM run_keys WHERE kind = 'delivery'")
+    database.command(
+        "INSERT INTO run_keys SELECT * REPLACE ('task' AS kind) FROM run_keys AS k WHERE k.kind = 'delivery'"
+    )
     database.command("ALTER TABLE run_keys DELETE WHERE kind IN ('delivery', 'effect') SETTINGS mutations_sync = 1")
     send(database, [span for number in range(1, 9) for span in distinct(number)])
     graded(database, worker)

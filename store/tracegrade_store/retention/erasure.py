@@ -114,18 +114,18 @@ def erase(db: Database, selection: Selection) -> None:
     tables = personal_tables(db)
     for table in tables:  # one rewrite, where the marks would take one for each batch
         delete(db, table.name, _of_tenant(table, selection.whole_tenant))
-    delete_marked(db)
+    delete_marked(db, selection.runs)
     # Of all tables: parts that an earlier, interrupted erasure replaced may still be there.
     remove_old_parts(db, [table.name for table in tables])
     if db.engine:
         remove_broken_parts(db.engine.folder)
 
 
-def delete_marked(db: Database) -> list[str]:
+def delete_marked(db: Database, just_marked: Collection[str] = ()) -> list[str]:
     """Deletes what is marked and still there, or there again. Names the tables that had any."""
     if not any(db.rows(f"SELECT 1 FROM {marks} LIMIT 1") for marks in MARKS):
         return []
-    changed = []
+    changed, own = [], set(map(_digest, just_marked))
     for table in personal_tables(db):
         conditions: list[str] = []
         if table.is_by_trace:
@@ -139,11 +139,25 @@ def delete_marked(db: Database) -> list[str]:
             left = (
                 f"SELECT DISTINCT {_DIGEST} AS d FROM {table.name} WHERE d GLOBAL IN (SELECT digest FROM erased_runs)"
             )
-            conditions += [f"{_DIGEST} IN {literal(batch)}" for batch in _batches(d for (d,) in db.rows(left))]
+            digests = {digest for (digest,) in db.rows(left)}
+            if digests - own:  # asked last, so that a run which was written meanwhile is among them
+                digests -= _reused(db) - own
+            conditions += [f"{_DIGEST} IN {literal(batch)}" for batch in _batches(digests)]
             conditions += _under_other_ids(db, table)
         if sum(delete(db, table.name, condition) for condition in conditions):
             changed.append(table.name)
     return changed
+
+
+def _reused(db: Database) -> set[str]:
+    """The marked ids that a run of other traces has taken since. Its keys are written first."""
+    rows = db.rows(
+        f"SELECT {_DIGEST} AS d FROM (SELECT run_id, key AS trace FROM run_keys WHERE kind = 'trace'"
+        " UNION ALL SELECT run_id, arrayJoin(trace_ids) FROM run_states)"
+        " WHERE d GLOBAL IN (SELECT digest FROM erased_runs)"
+        " GROUP BY d HAVING NOT max(trace GLOBAL IN (SELECT trace FROM erased_spans))"
+    )
+    return {digest for (digest,) in rows}
 
 
 def _under_other_ids(db: Database, table: Table) -> Iterator[str]:
@@ -175,16 +189,19 @@ def delete_parts(db: Database, parts: Collection[Part]) -> None:
 
 
 def erased_among(db: Database, parts_of: dict[str, list[Part]]) -> set[str]:
-    """Those of these runs that are marked, or have a part that is."""
+    """Those of these runs that have a marked part, or a marked id and marked spans. An id alone may be used anew."""
     digests = {_digest(run_id): run_id for run_id in parts_of}
     found = db.rows(
-        "SELECT digest, '' FROM erased_runs WHERE digest IN {digests:Array(String)} UNION ALL"
-        " SELECT trace, key_tenant FROM erased_spans WHERE trace IN {traces:Array(String)} AND span = ''",
+        "SELECT digest, '', false FROM erased_runs WHERE digest IN {digests:Array(String)} UNION ALL"
+        " SELECT DISTINCT trace, key_tenant, span = '' FROM erased_spans WHERE trace IN {traces:Array(String)}",
         {"digests": list(digests), "traces": [trace for parts in parts_of.values() for trace, _ in parts]},
     )
-    marked = set(found)
-    by_name = {run_id for digest, run_id in digests.items() if (digest, "") in marked}
-    return by_name | {run_id for run_id, parts in parts_of.items() if not marked.isdisjoint(parts)}
+    marked, whole = {row[0] for row in found}, {row[:2] for row in found if row[2]}
+    return {
+        run_id
+        for digest, run_id in digests.items()
+        if any(part in whole or (digest in marked and part[0] in marked) for part in parts_of[run_id])
+    }
 
 
 def _of_tenant(table: Table, tenant: str | None) -> str:

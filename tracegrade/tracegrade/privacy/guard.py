@@ -9,7 +9,7 @@ from tracegrade_schemas.aliases import Aliases
 from tracegrade_schemas.span import Span
 from tracegrade_schemas.tenancy import run_id_of, tenant_of
 from tracegrade_schemas.verdict import Verdict
-from tracegrade_store.engine.database import Database
+from tracegrade_store.engine.database import Database, StoreError
 from tracegrade_store.retention.erasure import erased_among
 from tracegrade_store.verdicts.reading import stored_verdict
 from tracegrade_store.verdicts.run_states import Change, RunState
@@ -20,6 +20,10 @@ def without_erased(db: Database, changes: list[Change]) -> list[Change]:
         return changes
     states = [change.after for change in changes]
     erased = erased_among(db, {s.run_id: [(trace, tenant_of(s.run_id)) for trace in s.trace_ids] for s in states})
+    for change in changes:
+        if change.after.run_id in erased and change.before and set(change.after.trace_ids) - {*change.before.trace_ids}:
+            # The new trace is tried again, and is a run of its own once the old one has gone.
+            raise StoreError("a new trace names a run that is still being erased")
     return [change for change in changes if change.after.run_id not in erased]
 
 
