@@ -1,7 +1,7 @@
 """The one grading function, for files and live traffic alike."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -40,10 +40,11 @@ def grade(
     rulebook: Rulebook,
     known_effects: Iterable[Effect] = (),
     held_to: Mapping[str, Rulebook] = MappingProxyType({}),
+    further_rivals: Callable[[list[Effect]], Iterable[Effect]] = lambda _: (),
 ) -> Iterator[Grade]:
     """Grades each run, in the order given. Runs of one task see each other's effects, and the known effects of
-    its other runs. `held_to` names the runs that have rules of their own. Whatever a run's spans hold, this does
-    not raise."""
+    its other runs. `held_to` names the runs that have rules of their own. `further_rivals` is shown the runs' effects
+    on each task, and may give more known ones. Whatever a run's spans hold, this does not raise."""
     given = {run.id for run in runs}
     effects: dict[TaskKey, list[Effect]] = defaultdict(list)
     for effect in known_effects:
@@ -67,6 +68,9 @@ def grade(
                 for effect in prepared[delivery].effects:
                     effects[effect.task].append(effect)
         if own and (place := (own, tenant_of(run.id))) not in indexed:
+            for effect in further_rivals([each for each in effects[own] if each.run_id in given]):
+                if effect.run_id not in given:
+                    effects[effect.task].append(effect)
             indexed[place] = effects_around(*place, effects)
         yield prepared.pop(run).finish(indexed[place] if own else None)
 

@@ -122,14 +122,18 @@ class Regrade:
             return []
         held_to = self._rules.choose(runs, self._before)
 
+        def effects_of(states: Iterable[RunState]) -> list[Effect]:
+            return [effect for state in states if state.run_id not in replaced for effect in state.effects]
+
         def grades() -> list[Grade]:
-            others = (state for run_id, state in self._tasks.states.items() if run_id not in replaced)
-            effects = [*(effect for state in others for effect in state.effects), *known]
-            return list(grade(runs, self._rules.current, effects, held_to))
+            effects = [*effects_of(self._tasks.states.values()), *known]
+            return [
+                *grade(
+                    runs, self._rules.current, effects, held_to, lambda own: effects_of(self._tasks.read_rivals(own))
+                )
+            ]
 
         found = grades()
-        if self._tasks.read_rivals(effect for graded in found for effect in graded.effects):
-            found = grades()
         passed = (effect for graded in found if graded.verdict.verdict == "PASS" for effect in graded.effects)
         return grades() if self._tasks.read_rest(passed) else found
 

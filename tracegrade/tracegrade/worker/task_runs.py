@@ -1,6 +1,7 @@
 """The stored runs of the tasks that a plan touches. Of a crowded task it reads only those that bear on its effects."""
 
 from collections.abc import Collection, Iterable
+from itertools import islice
 
 from tracegrade_schemas.facets import facets_of, facets_sought_by, undoing_facets
 from tracegrade_schemas.verdict import Effect, TaskKey
@@ -12,8 +13,6 @@ _MOST_HOPS = 4  # from a write to its rivals, the calls that undo those, what el
 
 
 class TaskRuns:
-    """Each method says whether it found a run that it did not have."""
-
     def __init__(self, db: Database, skew_ns: int) -> None:
         self._db, self._skew_ns = db, skew_ns
         self.states: dict[str, RunState] = {}
@@ -22,13 +21,13 @@ class TaskRuns:
         self._cut: set[str] = set()
         self._is_thinned = self._has_undoers = False
 
-    def read(self, tasks: Collection[TaskKey]) -> bool:
+    def read(self, tasks: Collection[TaskKey]) -> None:
         crowded = crowded_among(self._db, tasks) if tasks else set()
         self._crowded |= crowded
-        return self._add([*states_of_tasks(self._db, set(tasks) - crowded), *unindexed_states(self._db, crowded)])
+        self._add([*states_of_tasks(self._db, set(tasks) - crowded), *unindexed_states(self._db, crowded)])
 
-    def read_rivals(self, effects: Iterable[Effect]) -> bool:
-        """Those that these effects may repeat or undo, and those that undo any of them."""
+    def read_rivals(self, effects: Iterable[Effect]) -> list[RunState]:
+        """Those that these effects may repeat or undo, and those that undo any of them. Gives the new ones."""
         known = len(self.states)
         effects = [effect for effect in effects if effect.task in self._crowded]
         for _ in range(_MOST_HOPS):
@@ -46,32 +45,31 @@ class TaskRuns:
             self._read_whole()
         if self._has_undoers and self._is_thinned:  # an effect that was undone stands for no other
             self._read_whole()
-        return len(self.states) > known
+        return [*islice(reversed(self.states.values()), len(self.states) - known)]
 
-    def read_followers(self, changed: Iterable[Effect]) -> bool:
+    def read_followers(self, changed: Iterable[Effect]) -> None:
         """Those that may repeat these effects."""
         if not (changed := [effect for effect in changed if effect.task in self._crowded]):
-            return False
+            return
         keys = {key for effect in changed for key in (_sought_by(effect) if effect.tool else task_keys(effect.task))}
         since_ns = min(effect.run_started_ns for effect in changed) - self._skew_ns
-        return self._read_runs(runs_since(self._db, keys, max(-INT64_MAX, min(since_ns, INT64_MAX))))
+        self._read_runs(runs_since(self._db, keys, max(-INT64_MAX, min(since_ns, INT64_MAX))))
 
     def read_rest(self, passed: Iterable[Effect]) -> bool:
-        """A part of a write's rivals can fail it, but only all of them can let it pass."""
-        is_open = self._cut and any(not self._cut.isdisjoint(_sought_by(effect)) for effect in passed)
-        return self._read_whole() if is_open else False
+        """A part of a write's rivals can fail it, but only all can let it pass. Says whether it had to read them."""
+        if is_open := bool(self._cut) and any(not self._cut.isdisjoint(_sought_by(effect)) for effect in passed):
+            self._read_whole()
+        return is_open
 
-    def _read_whole(self) -> bool:
+    def _read_whole(self) -> None:
         crowded, self._crowded, self._cut = self._crowded, set(), set()
-        return self._add(states_of_tasks(self._db, crowded))
+        self._add(states_of_tasks(self._db, crowded))
 
-    def _read_runs(self, run_ids: set[str]) -> bool:
-        return self._add(states_of(self._db, run_ids - self.states.keys()))
+    def _read_runs(self, run_ids: set[str]) -> None:
+        self._add(states_of(self._db, run_ids - self.states.keys()))
 
-    def _add(self, states: Iterable[RunState]) -> bool:
-        known = len(self.states)
+    def _add(self, states: list[RunState]) -> None:
         self.states |= {state.run_id: state for state in states}
-        return len(self.states) > known
 
 
 def _sought_by(effect: Effect) -> list[str]:
