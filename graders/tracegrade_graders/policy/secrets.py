@@ -1,6 +1,7 @@
 """Finds and masks secrets, whether they stand in the clear or as the collector's tokens."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,22 +15,25 @@ from tracegrade_schemas.credential_names import HINT, NAMES
 from tracegrade_schemas.secrets import BUILT_IN, CREDENTIAL, CREDENTIAL_NUMBER, TOKEN, label_of
 
 
-def compile_pattern(pattern: str | bytes) -> Any:
+def compile_pattern(pattern: str | bytes, capture: bool = True) -> Any:
     """RE2, because users' patterns run over hostile text and must stay linear."""
     options = re2.Options()
     options.log_errors = False
+    options.never_capture = not capture
     return re2.compile(pattern, options)
 
 
 _TOKEN = compile_pattern(TOKEN)
+_GROUP_NAME = re.compile(r"(\\Q.*?\\E|\\.)|\(\?P?<\w+>")  # unless it is quoted or escaped
 _BUILT_IN_LABELS = {label for label, _ in BUILT_IN}
 _NO_LEAK = {None, CREDENTIAL, CREDENTIAL_NUMBER}  # personal data has no label
 _NAMED = rf"{NAMES}$|{HINT}"  # `text_of` gives each key a line
 
 
 def _any_of(*patterns: str) -> Any:
-    """For `match`. A search would go on to find where the match begins, which costs far more than finding it."""
-    return compile_pattern(rf"\C*?(?m:{'|'.join(f'(?:{pattern})' for pattern in patterns)})".encode())
+    """For `match`, and with no groups: finding where a match or a group begins costs far more than finding one."""
+    alternatives = "|".join(f"(?:{_GROUP_NAME.sub(lambda piece: piece[1] or '(?:', each)})" for each in patterns)
+    return compile_pattern(rf"\C*?(?m:{alternatives})".encode(), capture=False)
 
 
 class Secrets:
