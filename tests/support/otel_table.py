@@ -16,7 +16,8 @@ class OtelTable:
     """Its parts merge only when a test says so."""
 
     def __init__(self, url, attributes=MAP, *, is_distributed=False, is_flat=True):
-        self.client = clickhouse_connect.get_client(dsn=url, autogenerate_session_id=False)
+        any_size = {"max_table_size_to_drop": 0, "max_partition_size_to_drop": 0}
+        self.client = clickhouse_connect.get_client(dsn=url, autogenerate_session_id=False, settings=any_size)
         self.database, self._attributes = f"test_{uuid.uuid4().hex}", attributes
         self.url = url.replace("://", f"://reader:{quote(READER_PASSWORD, safe='')}@") + f"/{self.database}"
         self._is_flat = is_flat
