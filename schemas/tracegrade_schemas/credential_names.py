@@ -5,6 +5,7 @@ Such a value is hidden, but it is no leaked secret: a login tool takes a passwor
 
 import re
 from collections.abc import Iterator
+from heapq import merge
 
 from tracegrade_schemas.secrets import TOKEN
 
@@ -51,12 +52,18 @@ _CODE = re.compile(r"[A-Za-z_.]*(?:[(\[{].*|[,)]+:?)|[a-z_]+\.[A-Za-z_.]+|=.*")
 _PLAIN_WORD = re.compile(r"[A-Za-z_]+[.,:!?]?")
 _LINE_START = re.compile(r"(?:\A|\n|\\n)[ \t]*[\w.-]*\Z")
 _LINE_END = re.compile(r"[ \t\r]{0,8}(?:\Z|\n|\\+[nr])")
+_FLAG = rf"--[a-z-]{{0,24}}(?i:{_SURE}|token) "
+_CURL_USER = r"""curl [^\n|;]{0,200}?(?:-u ?|--user[ =])\\*["']?[^\s:"']{1,64}:"""
+_IN_COMMAND = re.compile(
+    rf"""(?:(?P<flag>{_FLAG})|{_CURL_USER})(?P<quote>\\*["'])?(?P<value>[^\s"'\\;|<>-][^\s"'\\;|]*)"""
+)
 
 _LONG = r"(?:[!#-/:-~][!#-~]{5}|\d[!#-\-/-~]{5})[!#-~]{10}"  # and no decimal number
 HINT = (
     rf"""(?i:{_SURE}|{_COOKIE})(?:(?:["']\]?)?\s*[:=]\s*[^\s{{]|["'],\s*["']value["'])"""
     rf"""|(?i:{_DOUBTFUL})(?:(?:["']\]?)?\s*[:=][\s=>\["']*(?:[A-Za-z]+ )?{_LONG}|["'],\s*["']value["'])"""
     r"""|(?i:password) (?:is|to):? (?:["']|\S*\d)"""
+    rf"|{_FLAG}|curl [^\n|;]*(?:-u|--user)"
 )
 """RE2, for a quick search: any text in which a credential stands after its name matches."""
 
@@ -75,7 +82,23 @@ def is_credential(name: str, value: str) -> bool:
 
 
 def credentials_in(text: str) -> Iterator[tuple[int, int]]:
-    """Where they stand in a URL, a connection string, a header, settings, code, or JSON that was cut short."""
+    """Where they stand, in order."""
+    position = 0
+    for start, end in merge(_assigned_in(text), _given_to_commands(text)):
+        if start >= position:
+            yield start, (position := end)
+
+
+def _given_to_commands(text: str) -> Iterator[tuple[int, int]]:
+    """After a flag, a bare word is taken for prose: `pass --password to log in`."""
+    for found in _IN_COMMAND.finditer(text) if "--" in text or "curl " in text else ():
+        is_prose = found["flag"] and not found["quote"] and _PLAIN_WORD.fullmatch(found["value"])
+        if not is_prose and is_credential((found["flag"] or "password").rstrip(), found["value"]):
+            yield found.span("value")
+
+
+def _assigned_in(text: str) -> Iterator[tuple[int, int]]:
+    """In a URL, a connection string, a header, settings, code, or JSON that was cut short."""
     position = 0
     while assignment := _ASSIGNMENT.search(text, position):
         position = assignment.end()

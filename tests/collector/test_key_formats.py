@@ -31,6 +31,7 @@ LEFT_OUT = {
         sendgrid-api-token slack-legacy-workspace-token slack-session-cookie square-access-token stripe-access-token
         temporal-cloud-api-key.1 vault-service-token generic-credential-uri mongodb-connection-string
         secrets/bitbucketcredentials secrets/codecatalystcredentials secrets/codecommitcredentials""",
+    "ours takes the password of such a URL, and leaves its host": "sidekiq-sensitive-url",
     "is told by the text around it": """
         azure-app-configuration-connection-string azure-servicebus-connection-string curl-auth-header curl-auth-user
         canadian-digital-service-notify-api-key gitlab-incoming-mail-address-token gitlab-session-cookie""",

@@ -28,6 +28,7 @@ BY_NAME = [
     *("Change my password to '{}'.", "My password is {}."),
     *('{{"password": "{}"}}', '{{"headers": {{"X-Api-Key": ["{}"]}}}}', '{{"aws_secret_access_key":"{}"}}'),
     *('[{{"name": "DB_PASSWORD", "value": "{}"}}]', '{{"newPassword": "{}", "cut": "sho', "{{'passwd': '{}', 'n': 1}}"),
+    *("mysql --password {} shop", "deploy --db-password '{}'", "curl -s -u kim:{} https://a.example"),
     *("https://a.example/b?access_token={}&page=2", "host=db password={} user=app", "Server=db;Pwd={};Uid=app"),
     *(
         "GET /\nX-API-Key: {}\nAccept: */*",
@@ -84,6 +85,7 @@ def test_where_a_value_ends(text, expected):
             "Error with password: incorrect",
             "password: The user's password",
         ),
+        *("Pass --password to log in.", "login --password $SECRET", "login --password --verbose", "ps -u kim:x"),
         *("login(password=password)", "api_key = os.environ['KEY']", "def f(password: str):", "if password == given:"),
         *("http://localhost:3000/users/kim@x.com", "https://medium.com:443/@kim", "postgres://db:5432/a?user=b@c"),
         *("xai-grok-4-fast-reasoning", "pina_colada_with_pineapple_and_rum", "task_" + LONG),
