@@ -19,6 +19,7 @@ evidence: {trusted_services: [gate], sealed: required}
 tools:
   pay: {effect: write, identity: order, approval: {when: args.amount > 100}}
   pay_if_sure: {effect: write, identity: order, approval: {when: args.order.startsWith('large')}}
+  pay_then_ask: {effect: write, approval: true}
   pay_unless_declined: {effect: write}
   pay_slowly: {effect: write, identity: order, reconcile_with: find_payment}
   find_payment: {effect: read}
@@ -172,6 +173,20 @@ def test_under_observation_a_yes_to_the_tools_own_question_is_the_approval(tmp_p
         user.answer = types.ElicitResult(action="accept", content={"sure": True, "notify": False})
         mixed.call("pay_if_sure", order="large-4")
         assert mixed.verdict().verdict == "INCONCLUSIVE"
+
+
+def test_a_no_to_a_later_question_does_not_hand_the_approval_back(tmp_path):
+    async def user(_, params):
+        return YES if "approve" in params.message else NO
+
+    with (
+        closing(bank(tmp_path, "legacy", pay_then_ask={"approver": "user"})) as site,
+        site.stdio("--mode", "enforce", *KIM, elicitation_callback=user) as gateway,
+    ):
+        run = gateway.run()
+        assert run.call("pay_then_ask", order="mailed").meta["tracegrade/receipt"] == "unknown"
+        assert refusal(run.call("pay_then_ask", order="mailed")) == "retry_without_reconcile"
+    assert len(site.written("mailed")) == 1
 
 
 def test_progress_and_a_waiting_question_outlast_the_timeout_and_the_write_stays_under_way(tmp_path):

@@ -1,13 +1,19 @@
 """With no setting to help it, the gateway sends a write again only where it knows that the first was not made."""
 
+import subprocess
+import sys
 from contextlib import closing
+from pathlib import Path
 from secrets import token_hex
 
 import pytest
+from mcp import MCPError
 
-from support.gateway import refusal
-from support.payments import ENFORCE, Payments, receipt, said
+from support.command import tracegrade
+from support.gateway import Site, refusal
+from support.payments import ENFORCE, POLICY, Payments, receipt, said
 from tracegrade.gateway.lookups import shows_no_record
+from tracegrade.gateway.signs_of_work import tells_of_work
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +34,9 @@ def order():
         {"isError": True, "content": said("The confirmation bounced off the mailbox.")},
         {"isError": True, "content": said("Zahlung konnte nicht bestätigt werden")},
         {"isError": True, "content": []},
+        {"isError": True, "content": said("Payment recorded. The receipt's address was rejected.")},
+        {"isError": True, "content": said({"payment_id": "P-1", "error": "invalid email"})},
+        {"isError": True, "content": said({"id": "P-1", "error": "invalid email"})},
         {"content": said({"success": False})},
         {"isError": True, "content": said("Invalid address."), "structuredContent": {"id": "P-1"}},
     ],
@@ -58,6 +67,52 @@ def test_a_refusal_in_words_spends_its_key_and_blocks_no_new_one(gateway, order)
     assert receipt(run.call("pay", order=order, key=order)) == "none"
     assert refusal(run.call("pay", order=order, key=order)) == "key_spent"
     assert receipt(run.call("pay", order=order, key=f"{order}-2")) == "committed"
+
+
+@pytest.mark.parametrize(
+    ("error", "tells"),
+    [
+        ("Paid, but the address is missing", True),
+        ("Refund completed but the notice was denied", True),
+        ("Charged the card; invalid webhook", True),
+        ("The card was not charged. Insufficient funds.", False),
+        ("Order already paid, so it cannot be changed.", False),
+        ("Only completed orders, at most 30 days old, can be refunded.", False),
+        ({"error": "insufficient funds", "request_id": "r-7", "order_id": "O-1", "payment_id": None}, False),
+    ],
+)
+def test_which_refusals_tell_of_work_done(error, tells):
+    assert tells_of_work(error, {"order": "O-1"}) is tells
+
+
+def test_a_refusal_in_words_spends_the_approval(gateway, order):
+    request = gateway.run().call("wire", order=order, key=order).meta["tracegrade/approval"]
+    assert tracegrade("approvals", "grant", request, "--by", "ana", "--data", gateway.site.data).code == 0
+    gateway.site.stage("pay", isError=True, content=said("Invalid mail address."))
+    assert receipt(gateway.run().call("wire", order=order, key=order)) == "none"
+    assert refusal(gateway.run().call("wire", order=order, key=f"{order}-2")) == "approval_missing"
+
+
+def test_a_result_that_the_servers_library_refuses_comes_from_a_tool_that_ran(gateway, order):
+    gateway.site.stage("pay", error={"code": -32602, "message": "MCP error -32602: Invalid tools/call result: []"})
+    with pytest.raises(MCPError):
+        gateway.run().call("pay", order=order, key=order)
+    assert refusal(gateway.run().call("pay", order=order, key=order)) == "retry_without_reconcile"
+
+
+def test_a_server_that_cannot_be_reached_to_resume_its_answer_may_have_written(tmp_path):
+    command = [sys.executable, Path(__file__).parents[1] / "support/crashing_server.py", tmp_path / "shop.log"]
+    with (
+        closing(Site(tmp_path, "{policy: policy.yaml, data: data, service: gate, agent: helper}")) as site,
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
+    ):
+        (tmp_path / "policy.yaml").write_text(POLICY)
+        try:
+            with site.stdio(*ENFORCE, "--upstream", server.stdout.readline().strip()) as gateway:
+                receipts = [receipt(gateway.run().call("pay", order=order)) for order in ("cut off", "unsent")]
+        finally:
+            server.kill()
+    assert (receipts, site.written("cut off")) == (["unknown", "none"], ["P-1"])
 
 
 def test_without_a_key_a_request_refused_in_words_is_not_repeated_until_something_changes(gateway, order):

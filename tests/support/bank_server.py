@@ -42,6 +42,13 @@ def pay_unless_declined(order: str, answer: Annotated[ElicitationResult[Confirma
 
 
 @server.tool()
+async def pay_then_ask(order: str, context: Context) -> dict:
+    write(order)
+    await context.elicit("Mail a receipt?", Confirmation)
+    raise RuntimeError("the mailer is down")
+
+
+@server.tool()
 def pay(order: str, amount: int = 1) -> dict:
     return write(order)
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import anyio
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import MCPServer
 
 LOG = Path(sys.argv[1])
@@ -27,6 +27,8 @@ async def pay(order: str, amount: int = 10, key: str = "", note: str = "") -> ty
     if answer.pop("writes", True):
         with LOG.open("a") as log:
             print(json.dumps(record), file=log)
+    if error := answer.pop("error", None):
+        raise MCPError(**error)
     if answer.pop("raises", False):
         raise RuntimeError("the mailer is down")
     while LOG.with_name("hold").exists():

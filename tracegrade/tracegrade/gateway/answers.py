@@ -7,6 +7,7 @@ from mcp import MCPError, types
 from tracegrade.gateway.calls import Call
 from tracegrade.gateway.config import ToolSettings
 from tracegrade.gateway.lookups import any_new_id, shows_no_record
+from tracegrade.gateway.signs_of_work import tells_of_work
 from tracegrade_graders.base.values import Hidden, identifier, number, unwrapped
 from tracegrade_graders.dialects.payloads import tool_result
 from tracegrade_graders.facts.receipts import EFFECTS, failed_by_result
@@ -74,7 +75,7 @@ def _read_failed_write(call: Call, tool: CompiledTool) -> None:
     if call.is_in_doubt or names_a_record or cause in (Cause.NO_ANSWER, Cause.HIDDEN):
         call.receipt = "unknown"
     elif not is_vouched_for and (tool.arguments is None or tool.arguments.is_valid(call.arguments)):
-        call.is_refused_in_words = cause is Cause.REFUSAL
+        call.is_refused_in_words = cause is Cause.REFUSAL and not tells_of_work(call.result, call.arguments)
         call.receipt = "none" if call.is_refused_in_words else "unknown"
 
 
@@ -102,7 +103,8 @@ def read_error(call: Call, error: MCPError, *, was_answered: bool) -> None:
     call.status, call.result = "error", {"error": error.message}
     if call.is_write:
         # TypeScript's servers give INVALID_PARAMS also for a result that breaks its schema.
-        has_run = was_answered or cause_of(call.result, (), call.tool, call.arguments) is Cause.NO_ANSWER
+        has_run = was_answered or "Invalid tools/call result" in error.message
+        has_run = has_run or cause_of(call.result, (), call.tool, call.arguments) is Cause.NO_ANSWER
         call.receipt = "none" if error.code in _NEVER_RAN and not has_run else "unknown"
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from tracegrade.common.errors import UserError
 from tracegrade.gateway.calls import DECIDED_AT, Call, digest, rfc3339
 from tracegrade.gateway.database import transaction
+from tracegrade.gateway.past import read_call
 from tracegrade_graders.base.durations import nanoseconds
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Tool
@@ -34,12 +35,15 @@ class Approvals:
 
     def standing(self, call: Call, spec: Tool, replays: Call | None) -> sqlite3.Row | None:
         """The latest request for exactly this call, unless it is used up. A replay shows the grant of its original."""
-        query = """SELECT approvals.*, calls.receipt, calls.key FROM approvals LEFT JOIN calls ON calls.id = used_by
+        query = """SELECT approvals.*, calls.receipt, calls.key, calls.call
+                   FROM approvals LEFT JOIN calls ON calls.id = used_by
                    WHERE subject = ? ORDER BY requested_at DESC LIMIT 1"""
         row: sqlite3.Row | None = self._db.execute(query, (_subject(call, spec),)).fetchone()
-        if row is None or row["used_by"] is None or row["receipt"] == "none":
+        if row is None or row["used_by"] is None:
             return row
-        if row["receipt"] in ("unknown", "partial"):  # it may have been spent, so only a harmless repeat keeps it
+        if row["receipt"] == "none" and not read_call(row).is_refused_in_words:
+            return row
+        if row["receipt"] in ("none", "unknown", "partial"):  # it may be spent, so only a harmless repeat keeps it
             return row if spec.idempotent and call.key is not None and call.owned_key == row["key"] else None
         return row if replays and replays.id == row["used_by"] else None
 

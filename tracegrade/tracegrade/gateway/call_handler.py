@@ -153,6 +153,8 @@ class CallHandler:
         self, call: Call, request: Request, tool: CompiledTool, meta: dict[str, Any]
     ) -> types.CallToolResult:
         settings = self._config.tool(call.tool)
+        # In enforce mode the gateway has asked already, so the tool's own question may come after its write.
+        tool_asks_approval = settings.approver == "user" and not self._enforces
         watch = Watch(self._config.seconds_for(call.tool), lambda: self._admission.prolong(call))
         try:
             reply = await self._reply_to(call, request, tool, meta, watch)
@@ -160,10 +162,10 @@ class CallHandler:
         finally:
             if watch.is_unsent and call.is_write:
                 call.status, call.receipt = "unavailable", "none"
-            if watch.answers and settings.approver == "user" and tool.spec.approval and not call.approval:
+            if watch.answers and tool_asks_approval and tool.spec.approval and not call.approval:
                 call.approval = approvals.confirmed_by_user(call, tool.spec, confirmations.decision_in(watch.answers))
         if call.is_write and confirmations.are_all_declined(watch.answers):
-            answers.read_declined(call, reply, was_asked_first=watch.asks_first or settings.approver == "user")
+            answers.read_declined(call, reply, was_asked_first=watch.asks_first or tool_asks_approval)
         if self._enforces and not call.is_write and call.resource_tenant != call.tenant:
             message = f"Its result is withheld, since it is not shown to belong to this tenant. {HAND_OFF}"
             return _refuse(call, Refusal("authority.cross_tenant", message))

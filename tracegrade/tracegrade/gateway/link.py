@@ -122,7 +122,7 @@ class Link:
                     log.warning("the MCP server %s refuses the gateway's token: %s", self._label, error)
                     raise NotSent from error
                 except ConnectionClosedError as error:
-                    raise (NotSent if isinstance(error.__cause__, httpx2.ConnectError) else NoAnswer) from error
+                    raise (NotSent if _never_left(error, caller) else NoAnswer) from error
         raise NotSent
 
     async def _connected(self, caller: Caller) -> Client:
@@ -174,6 +174,12 @@ class Link:
     async def tell_of_new_roots(self) -> None:
         if self._client and not self.back.is_modern:
             await self._client.session.send_notification(types.RootsListChangedNotification())
+
+
+def _never_left(error: ConnectionClosedError, caller: Caller) -> bool:
+    """A connection can also be refused midway: to the GET that resumes an answer, or after a question."""
+    cause, was_answered = error.__cause__, caller.watch and caller.watch.was_answered
+    return isinstance(cause, httpx2.ConnectError) and cause.request.method == "POST" and not was_answered
 
 
 async def _keep_listening(
