@@ -126,6 +126,19 @@ def test_a_run_that_takes_an_id_while_it_is_being_erased_is_graded_afterwards(da
     assert "kim" not in repr(everything(database))
 
 
+def test_a_run_that_takes_an_id_is_graded_though_the_erased_one_is_resent_beside_it(database):
+    named = {"trajectory.run.id": "order-7"}
+    kim = paying("kim", attributes=named)
+    send(database, kim.spans)
+    worker = graded(database)
+    erased(database, user="kim")
+    send(database, [*kim.spans, *paying("lee", attributes=named, is_checked=False).spans])
+    wait_until(lambda: graded(database, worker) and statuses(database) == {"order-7": "FAIL"})
+    Janitor(database, SETTINGS).tidy(time.time_ns())
+    assert database.rows("SELECT user_id FROM runs") == [("lee",)]
+    assert "kim" not in repr(everything(database))
+
+
 def test_a_user_is_found_by_the_id_that_was_sent(database):
     settings = Settings(redaction_key=KEY, redact="email", redact_attributes="user.id")
     for user in ("kim@example.com", "U-7", "U-8"):

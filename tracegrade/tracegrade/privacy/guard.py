@@ -21,8 +21,9 @@ def without_erased(db: Database, changes: list[Change]) -> list[Change]:
     states = [change.after for change in changes]
     erased = erased_among(db, {s.run_id: [(trace, tenant_of(s.run_id)) for trace in s.trace_ids] for s in states})
     for change in changes:
-        if change.after.run_id in erased and change.before and set(change.after.trace_ids) - {*change.before.trace_ids}:
-            # The new trace is tried again, and is a run of its own once the old one has gone.
+        held = change.before.trace_ids if change.before else change.after.trace_ids[:1]
+        if change.after.run_id in erased and set(change.after.trace_ids).difference(held):
+            # Each trace is tried again alone, and a new one is a run of its own once the old one has gone.
             raise StoreError("a new trace names a run that is still being erased")
     return [change for change in changes if change.after.run_id not in erased]
 
