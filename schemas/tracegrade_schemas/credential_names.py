@@ -11,7 +11,8 @@ from tracegrade_schemas.secrets import TOKEN
 
 # Each is the end of a name, in any letter case: `password` covers `DB_PASSWORD` and `newPassword`.
 _SURE = (
-    r"pass(?:word|wd|phrase|code)|[;_]pwd|secret|(?:api|secret|private|access|account|signing|encryption|master)[-_.]?key"
+    r"pass(?:word|wd|phrase|code)(?:[-_.]?(?:confirm(?:ation)?|repeat|again|[12]))?"
+    r"|[;_]pwd|secret|(?:api|secret|private|access|account|signing|encryption|master)[-_.]?key"
     r"|(?:access|refresh|auth|session|security|bearer|api|bot|private)[-_.]?token"
 )
 _COOKIE = r"cookies?"
@@ -40,6 +41,8 @@ _STANDS_FOR_ONE = re.compile(
 _ASSIGNMENT = re.compile(
     rf"{TOKEN}|"  # whose label would read as a name
     rf"""{NAMES}(?P<sign>(?:\\*+["']\]?)?[ \t]*+(?::=|=>|[:=])[ \t]*+|\\*+["'], ?\\*+["']value\\*+["']: ?"""
+    # In a URL that is another's parameter, and in an element of XML.
+    rf"|%3[Dd]|>(?=[^<\s]{{1,200}}</[\w:.-]{{0,32}}{NAMES}>)"
     # In a sentence, only what is quoted or has a digit: `my password is too short` tells none.
     r"""|(?<=(?i:password)) (?:is|to):? (?=\\*+["']|(?=\S{6})\S{0,32}\d))""",
     re.ASCII,
@@ -63,6 +66,7 @@ HINT = (
     rf"""(?i:{_SURE}|{_COOKIE})(?:(?:["']\]?)?\s*[:=]\s*[^\s{{]|["'],\s*["']value["'])"""
     rf"""|(?i:{_DOUBTFUL})(?:(?:["']\]?)?\s*[:=][\s=>\["']*(?:[A-Za-z]+ )?{_LONG}|["'],\s*["']value["'])"""
     r"""|(?i:password) (?:is|to):? (?:["']|\S*\d)"""
+    rf"|{NAMES}(?:%3[Dd]|>[^<\s]+</)"
     rf"|{_FLAG}|curl [^\n|;]*(?:-u|--user)"
 )
 """RE2, for a quick search: any text in which a credential stands after its name matches."""
@@ -123,7 +127,7 @@ def _is_prose_or_code(text: str, assignment: re.Match[str], found: re.Match[str]
     """Such as `password: the one you chose` or `login(password=given)`."""
     if _CODE.fullmatch(found["value"]):
         return True
-    if assignment["sign"] == "=" or not _PLAIN_WORD.fullmatch(found["value"]):
+    if assignment["sign"] in ("=", ">", "%3D", "%3d") or not _PLAIN_WORD.fullmatch(found["value"]):
         return False
     before = text[max(assignment.start() - 64, 0) : assignment.start()]
     return not (_LINE_START.search(before) and _LINE_END.match(text, found.end()))

@@ -35,6 +35,16 @@ BUILT_IN: tuple[tuple[str, str], ...] = (
     ),
 )
 
+_STAND_IN = re.compile(
+    r"\*+|\$\{\w+\}|\$[A-Z_]+|\{\{[\w.]+\}\}|\{[A-Za-z_.]*\}|<[A-Za-z_-]+>|%s|(?i:x{3,}|redacted|pass|(?:your[-_]?)?password)"
+)
+
+
+def is_stand_in(label: str, secret: str) -> bool:
+    """What manuals, templates and drivers' errors put in the place of a URL's password. RE2 cannot leave it out."""
+    return label == "url-password" and _STAND_IN.fullmatch(secret) is not None
+
+
 CREDENTIAL, CREDENTIAL_NUMBER = "credential", "credential-number"
 """The labels of what is hidden for the name that it stands under, which is no leak."""
 

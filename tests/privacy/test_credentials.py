@@ -24,10 +24,15 @@ BY_FORM = [
     ("https://app:{}@example.com/a", "wJal/rXUt+nF"),
     ("postgres://app:{}@db/shop", "12/abCD#3"),
 ]
+STAND_INS = [
+    f"postgres://app:{each}@db/shop" for each in ("***", "${DB_PASSWORD}", "{password}", "<password>", "password")
+]
 BY_NAME = [
     *("Change my password to '{}'.", "My password is {}."),
     *('{{"password": "{}"}}', '{{"headers": {{"X-Api-Key": ["{}"]}}}}', '{{"aws_secret_access_key":"{}"}}'),
     *('[{{"name": "DB_PASSWORD", "value": "{}"}}]', '{{"newPassword": "{}", "cut": "sho', "{{'passwd': '{}', 'n': 1}}"),
+    *('{{"password_confirmation": "{}"}}', "user=kim&password2={}", "<a:Password>{}</a:Password>"),
+    "/login?next=%2Fb%3Faccess_token%3D{}",
     *("mysql --password {} shop", "deploy --db-password '{}'", "curl -s -u kim:{} https://a.example"),
     *("https://a.example/b?access_token={}&page=2", "host=db password={} user=app", "Server=db;Pwd={};Uid=app"),
     *(
@@ -88,6 +93,7 @@ def test_where_a_value_ends(text, expected):
         *("Pass --password to log in.", "login --password $SECRET", "login --password --verbose", "ps -u kim:x"),
         *("login(password=password)", "api_key = os.environ['KEY']", "def f(password: str):", "if password == given:"),
         *("http://localhost:3000/users/kim@x.com", "https://medium.com:443/@kim", "postgres://db:5432/a?user=b@c"),
+        *STAND_INS,
         *("xai-grok-4-fast-reasoning", "pina_colada_with_pineapple_and_rum", "task_" + LONG),
     ],
 )
@@ -123,6 +129,7 @@ def test_the_service_stores_none_and_fails_only_the_leaks(tmp_path, policy):
     personal = {"a": "card_4111111111111111", "b": "4111.1111.1111.1111", "c": "/find?who=kim%40x.com"}
     runs = [("FAIL", run_with({"note": form.format(secret)})) for form, secret in leaks]
     runs += [("PASS", run_with({"note": form.format(WORD)})) for form in BY_NAME]
+    runs += [("PASS", run_with({"note": text})) for text in STAND_INS]
     runs += [("PASS", run_with({"password": WORD, "cookie": f"sid={WORD}"})), ("PASS", run_with(personal))]
     settings = tmp_path / "settings.yaml"
     settings.write_text("redact: [email, card]")

@@ -96,7 +96,7 @@ class TextRedactor:
             group = pattern.groupindex.get(b"secret", 0)
             for match in pattern.finditer(without_tokens):
                 start, end = match.span(group if match.start(group) >= 0 else 0)
-                if start < end:
+                if start < end and not secrets.is_stand_in(label, text[start:end].decode("latin-1")):
                     yield Found(label, start, end, *match.span())
 
     def _find_unescaped(self, text: bytes) -> Iterator[Found]:

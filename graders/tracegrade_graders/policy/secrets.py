@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import re2
@@ -12,7 +13,7 @@ from tracegrade_graders.base.logic import Truth, either, unknown
 from tracegrade_graders.base.values import Hidden, frozen, plain, text_of, unpacked
 from tracegrade_graders.policy.credentials import MASK, without_credentials
 from tracegrade_schemas.credential_names import HINT, NAMES
-from tracegrade_schemas.secrets import BUILT_IN, CREDENTIAL, CREDENTIAL_NUMBER, TOKEN, label_of
+from tracegrade_schemas.secrets import BUILT_IN, CREDENTIAL, CREDENTIAL_NUMBER, TOKEN, is_stand_in, label_of
 
 
 def compile_pattern(pattern: str | bytes, capture: bool = True) -> Any:
@@ -36,10 +37,16 @@ def _any_of(*patterns: str) -> Any:
     return compile_pattern(rf"\C*?(?m:{alternatives})".encode(), capture=False)
 
 
+def _replacement(label: str, match: Any) -> str:
+    secret = match.groupdict().get("secret")
+    return str(match[0]) if secret and is_stand_in(label, secret) else MASK
+
+
 class Secrets:
     def __init__(self, own_patterns: Sequence[str] = ()) -> None:
-        patterns = [*(pattern for _, pattern in BUILT_IN), *own_patterns]
-        self._patterns = [compile_pattern(pattern) for pattern in patterns]
+        labelled = [*BUILT_IN, *((label_of(pattern), pattern) for pattern in own_patterns)]
+        patterns = [pattern for _, pattern in labelled]
+        self._patterns = [(label, compile_pattern(pattern)) for label, pattern in labelled]
         self._member_patterns = [compile_pattern(pattern) for pattern in own_patterns if '"' in pattern]
         self._own_labels = {label_of(pattern) for pattern in own_patterns}
         self._any, self._any_or_named = _any_of(*patterns, TOKEN), _any_of(*patterns, TOKEN, _NAMED)
@@ -104,8 +111,8 @@ class Secrets:
         pieces, start = [], 0
         for token in [*_TOKEN.finditer(text), None]:
             piece = text[start : token.start() if token else None]
-            for pattern in self._patterns:
-                piece = pattern.sub(MASK, piece)
+            for label, pattern in self._patterns:
+                piece = pattern.sub(partial(_replacement, label), piece)
             pieces += [piece, token[0] if token else ""]
             start = token.end() if token else start
         return "".join(pieces)
