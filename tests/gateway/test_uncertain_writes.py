@@ -13,7 +13,8 @@ from support.command import tracegrade
 from support.gateway import Site, refusal
 from support.payments import ENFORCE, POLICY, Payments, receipt, said
 from tracegrade.gateway.lookups import shows_no_record
-from tracegrade.gateway.signs_of_work import tells_of_work
+from tracegrade.gateway.named_records import names_new_record
+from tracegrade_graders.runs.error_causes import Cause, cause_of
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +83,8 @@ def test_a_refusal_in_words_spends_its_key_and_blocks_no_new_one(gateway, order)
     ],
 )
 def test_which_refusals_tell_of_work_done(error, tells):
-    assert tells_of_work(error, {"order": "O-1"}) is tells
+    arguments = {"order": "O-1"}
+    assert (cause_of(error, (), "pay", arguments) is not Cause.REFUSAL or names_new_record(error, arguments)) is tells
 
 
 def test_a_refusal_in_words_spends_the_approval(gateway, order):
@@ -124,12 +126,13 @@ def test_without_a_key_a_request_refused_in_words_is_not_repeated_until_somethin
     assert refusal(run.call("pay", order=order)) is None
 
 
+@pytest.mark.parametrize("beside", [{}, {"structuredContent": {}}])
 @pytest.mark.parametrize("shown", [{"payment_id": "P-1", "amount": 10}, "Paid on Monday.", {"payments": [], "next": 2}])
-def test_a_lookup_that_cannot_be_read_releases_nothing(gateway, order, shown):
+def test_a_lookup_that_cannot_be_read_releases_nothing(gateway, order, shown, beside):
     gateway.site.stage("pay", raises=True)
     run = gateway.run()
     run.call("charge", order=order, key=order)
-    gateway.site.stage("find_payment", content=said(shown))
+    gateway.site.stage("find_payment", content=said(shown), **beside)
     assert not run.call("find_payment", order=order).is_error
     assert refusal(run.call("charge", order=order, key=order)) == "lookup_unread"
     assert refusal(gateway.run().call("charge", order=order, key=f"{order}-2")) == "retry_without_reconcile"

@@ -9,14 +9,13 @@ from support.command import tracegrade
 from support.otlp import REDACTOR, request, span, store, trace_id
 from support.runs import RunBuilder, summary, to_otlp_json, verdict
 from support.server import serving
-from tracegrade.access.keys import new_secret
 from tracegrade_graders.policy.secrets import Secrets
 from tracegrade_schemas.secrets import TOKEN
 from tracegrade_store.spans.traces import load_spans
 
 WORD, LONG = "hunter" + "2", "Zq8" * 14
 BY_FORM = [
-    ("{}", new_secret()),
+    ("{}", "tgk_" + "ab12" * 16),
     ("{}", "tga_" + LONG + "x"),
     ("{}", "gsk_" + "aB3x" * 13),
     ("{}", "ya29." + "a0Af-H6_" * 12),

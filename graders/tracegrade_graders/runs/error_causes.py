@@ -87,6 +87,12 @@ _REFUSAL = re.compile(
     r"|supported|refundable|verified|approved))"
     r"|(?:^|code|status|http|error)\W{0,3}4(?:0[0-5]|22|29)\b"
 )
+# As in "Payment recorded. The email was rejected": one clause reports a deed, and another follows.
+_DEED = re.compile(
+    r"\b(?:recorded|made|paid|charged|completed|created|issued|sent|saved|booked|refunded|processed|succeeded)\b"
+)
+_NOT_THIS_CALLS = re.compile(r"\b(?:no|not|nothing|never|cannot|be|already|only|is|are|ago|previously)\b|n't")
+_CLAUSE_END = re.compile(r"[.;,]\s+|\n|\b(?:but|however|though|although)\b")
 _SAYS_NOTHING = re.compile(
     r"\b(?:\w*error|\w*exception|fail\w*|occurred|while|running|executing|invoking|calling|execution|tool|function"
     r"|call|operation|request|the|an?|to|in|was|has|please|fix|your|mistakes|try|again|and|sorry|could|not|unable|be"
@@ -114,6 +120,8 @@ def cause_of(result: Any, raised: Iterable[str], tool: str, arguments: Any) -> C
     if is_hidden:
         return Cause.HIDDEN
     is_fault, is_refusal = _FAULT.search(text), _REFUSAL.search(text.replace("connection refused", ""))
+    if is_refusal and _tells_of_work(text):
+        return Cause.UNSTATED
     if is_fault or is_refusal:
         return Cause.UNCLEAR if is_fault and is_refusal else Cause.UNSTATED if is_fault else Cause.REFUSAL
     words = set(_SAYS_NOTHING.sub(" ", text).split()) - set(tool.lower().split("_"))
@@ -121,6 +129,11 @@ def cause_of(result: Any, raised: Iterable[str], tool: str, arguments: Any) -> C
         return Cause.UNCLEAR
     is_own_word = isinstance(answer, dict) and not raised and "error" not in answer and "error" not in text
     return Cause.BARE_FAILURE if is_own_word and reported_failure(result, tool, arguments).if_write else Cause.UNSTATED
+
+
+def _tells_of_work(text: str) -> bool:
+    clauses = _CLAUSE_END.split(text.strip())[:-1]
+    return any(_DEED.search(clause) and not _NOT_THIS_CALLS.search(clause) for clause in clauses)
 
 
 def _longest(text: str) -> tuple[int, str]:

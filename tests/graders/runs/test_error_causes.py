@@ -46,6 +46,7 @@ ERRORS = {
         "Output validation error: 'id' is a required property",
     ],
     Cause.UNSTATED: [
+        "Payment recorded. The receipt email was rejected.",
         "",
         "boom",
         "Error executing tool refund",

@@ -7,7 +7,7 @@ from mcp import MCPError, types
 from tracegrade.gateway.calls import Call
 from tracegrade.gateway.config import ToolSettings
 from tracegrade.gateway.lookups import any_new_id, shows_no_record
-from tracegrade.gateway.signs_of_work import tells_of_work
+from tracegrade.gateway.named_records import names_new_record
 from tracegrade_graders.base.values import Hidden, identifier, number, unwrapped
 from tracegrade_graders.dialects.payloads import tool_result
 from tracegrade_graders.facts.receipts import EFFECTS, failed_by_result
@@ -75,7 +75,7 @@ def _read_failed_write(call: Call, tool: CompiledTool) -> None:
     if call.is_in_doubt or names_a_record or cause in (Cause.NO_ANSWER, Cause.HIDDEN):
         call.receipt = "unknown"
     elif not is_vouched_for and (tool.arguments is None or tool.arguments.is_valid(call.arguments)):
-        call.is_refused_in_words = cause is Cause.REFUSAL and not tells_of_work(call.result, call.arguments)
+        call.is_refused_in_words = cause is Cause.REFUSAL and not names_new_record(call.result, call.arguments)
         call.receipt = "none" if call.is_refused_in_words else "unknown"
 
 
@@ -94,7 +94,10 @@ def _record_found(call: Call, reply: types.CallToolResult, settings: ToolSetting
     """Empty where the read surely found none."""
     if settings.found and (found := values_at(settings.found, call, reply)) is not None:
         return next(iter(found), "")
-    shown = reply.structured_content if reply.structured_content is not None else call.result if reply.content else None
+    is_structured = bool(reply.structured_content) or not reply.content  # an empty one must not outweigh the text
+    shown = (
+        reply.structured_content if is_structured else result_of(reply.model_copy(update={"structured_content": None}))
+    )
     return "" if shows_no_record(unwrapped(shown), call.arguments) else None
 
 
