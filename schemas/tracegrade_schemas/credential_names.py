@@ -60,6 +60,7 @@ _CURL_USER = r"""curl [^\n|;]{0,200}?(?:-u ?|--user[ =])\\*["']?[^\s:"']{1,64}:"
 _IN_COMMAND = re.compile(
     rf"""(?:(?P<flag>{_FLAG})|{_CURL_USER})(?P<quote>\\*["'])?(?P<value>[^\s"'\\;|<>-][^\s"'\\;|]*)"""
 )
+_BRACED = re.compile(r"(?i:;\s?(?:pwd|password))=\{(?P<value>[^{}\n]{1,128})\}")  # as ODBC quotes
 
 _LONG = r"(?:[!#-/:-~][!#-~]{5}|\d[!#-\-/-~]{5})[!#-~]{10}"  # and no decimal number
 HINT = (
@@ -67,6 +68,7 @@ HINT = (
     rf"""|(?i:{_DOUBTFUL})(?:(?:["']\]?)?\s*[:=][\s=>\["']*(?:[A-Za-z]+ )?{_LONG}|["'],\s*["']value["'])"""
     r"""|(?i:password) (?:is|to):? (?:["']|\S*\d)"""
     rf"|{NAMES}(?:%3[Dd]|>[^<\s]+</)"
+    r"|(?i:pwd|password)=\{"
     rf"|{_FLAG}|curl [^\n|;]*(?:-u|--user)"
 )
 """RE2, for a quick search: any text in which a credential stands after its name matches."""
@@ -88,7 +90,8 @@ def is_credential(name: str, value: str) -> bool:
 def credentials_in(text: str) -> Iterator[tuple[int, int]]:
     """Where they stand, in order."""
     position = 0
-    for start, end in merge(_assigned_in(text), _given_to_commands(text)):
+    braced = (found.span("value") for found in _BRACED.finditer(text) if not _PLAIN_WORD.fullmatch(found["value"]))
+    for start, end in merge(braced, _assigned_in(text), _given_to_commands(text)):
         if start >= position:
             yield start, (position := end)
 

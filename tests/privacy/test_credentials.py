@@ -32,6 +32,9 @@ BY_NAME = [
     *('[{{"name": "DB_PASSWORD", "value": "{}"}}]', '{{"newPassword": "{}", "cut": "sho', "{{'passwd': '{}', 'n': 1}}"),
     *('{{"password_confirmation": "{}"}}', "user=kim&password2={}", "<a:Password>{}</a:Password>"),
     "/login?next=%2Fb%3Faccess_token%3D{}",
+    *('[["accept", "*/*"], ["x-api-key", "{}"]]', '{{"value": "{}", "name": "DB_PASSWORD"}}'),
+    *('{{"password": {{"value": "{}"}}}}', '{{"cookies": {{"sid": "{}", "theme": "dark"}}}}'),
+    *('{{"cookies": [{{"name": "sid", "value": "{}", "domain": "shop1.example"}}]}}', "Server=db;Pwd={{{}}};Uid=app"),
     *("mysql --password {} shop", "deploy --db-password '{}'", "curl -s -u kim:{} https://a.example"),
     *("https://a.example/b?access_token={}&page=2", "host=db password={} user=app", "Server=db;Pwd={};Uid=app"),
     *(

@@ -21,6 +21,7 @@ REDACTOR = Redactor(b"key", (), Personal(KINDS, (r"\bEMP-\d+",), ("home", "patie
 KIM, CARD = "kim@example.com", 4111111111111111
 VALUES = [KIM, "o'brien+x@mail.example.co.uk", "jürgen@müller.de", "+44 20 7946 0958", "(415) 555-0100", "EMP-12"]
 VALUES += ["4111 1111 1111 1111", "3782-822463-10005", str(CARD), "4111.1111.1111.1111", "kim%40x.com"]
+VALUES += ["4111%201111%201111%201111", "4111+1111+1111+1111"]
 redact = REDACTOR.redact_text
 
 

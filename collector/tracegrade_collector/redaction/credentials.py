@@ -18,18 +18,19 @@ from tracegrade_collector.redaction.text import (
     splice,
 )
 from tracegrade_schemas.credential_names import HINT, NAMES, SURE_NAMES, credentials_in, is_credential, names_credential
+from tracegrade_schemas.credential_records import RECORD_HINT, credentials_held_by
 from tracegrade_schemas.secrets import CREDENTIAL, CREDENTIAL_NUMBER, is_structural
 
 _SCHEMES = (b"bearer ", b"basic ", b"token ")
 # In protobuf a key is followed by a tag, a length, and the tag of a text, a list or bytes.
 _THEN_TEXT = r"\x12(?:\C|\C[\x01-\x17\x19-\x7f]|\C\C[\x01-\x7f])[\x0a\x2a\x3a]"
-HINTS = (HINT, NAMES + _THEN_TEXT, rf"{SURE_NAMES}\x12")
+HINTS = (HINT, RECORD_HINT, NAMES + _THEN_TEXT, rf"{SURE_NAMES}\x12")
 
 
 class CredentialRedactor:
     def __init__(self, key: bytes) -> None:
         self._key = key
-        self._may_hold = prefilter([HINT])
+        self._may_hold = prefilter([HINT, RECORD_HINT])
 
     def redact(self, text: bytes) -> bytes:
         if not self._may_hold(text):
@@ -63,6 +64,7 @@ class CredentialRedactor:
     def _edits_in_json(self, text: bytes) -> Iterator[tuple[int, int, bytes]]:
         """A list's items stand under the list's name, and the `value` of `{"name": …, "value": …}` under that name."""
         name, last_value, position = "", b"", 0
+        held = credentials_held_by(json.loads(text.decode(), parse_int=len))
         for scalar in SCALAR.finditer(text):
             literal, is_text = scalar[0], scalar[0].startswith(b'"')
             if name and any(text.find(end, position, scalar.start()) >= 0 for end in (b"]", b"}")):
@@ -76,6 +78,9 @@ class CredentialRedactor:
             if not is_text:
                 if name and is_credential(name, literal.decode()):
                     yield *scalar.span(), quoted(secret_token(self._key, CREDENTIAL_NUMBER, literal))
+            elif held and last_value and (meant := json.loads(literal)) in held:
+                value = meant.encode(errors="replace")
+                yield *scalar.span(), quoted(self._replaced(value, [(0, len(value))]))
             elif (name and last_value) or self._may_hold(literal):
                 value = json.loads(literal).encode(errors="replace")
                 if (hidden := self._under(name if last_value else "", value)) != value:

@@ -14,7 +14,8 @@ from tracegrade_schemas.secrets import Personal, personal_token
 
 _LETTER = r"0-9A-Za-z\x{c0}-\x{d6}\x{d8}-\x{f6}\x{f8}-\x{52f}"  # Latin, Greek and Cyrillic
 _DOMAIN = rf"(?:@|%(?:25)?40)[{_LETTER}-]+(?:\.[{_LETTER}-]+)*\.[A-Za-z\x{{400}}-\x{{52f}}]{{2,}}"
-_CARD = r"[2-6]\d{12,18}|[2-6]\d{3}(?:[ ._-]\d{4}){3}|3\d{3}[ ._-]\d{6}[ ._-]\d{4,5}"
+_GAP = r"(?:[ ._+-]|%20)"
+_CARD = rf"[2-6]\d{{12,18}}|[2-6]\d{{3}}(?:{_GAP}\d{{4}}){{3}}|3\d{{3}}{_GAP}\d{{6}}{_GAP}\d{{4,5}}"
 _PATTERNS = {
     "email": rf"[{_LETTER}_](?:[{_LETTER}._%+'-]*[{_LETTER}_+-])?{_DOMAIN}",
     "phone": r"\+[1-9](?:[ .()-]{0,2}\d){6,15}|(?:\(\d{3}\) ?|\b\d{3}[.-])\d{3}[.-]\d{4}\b",
@@ -66,7 +67,7 @@ class PersonalRedactor(TextRedactor):
         if label == "phone":
             meaning = _phone(spelling)[1] or meaning
         elif label == "card":
-            meaning = b"".join(_DIGITS.findall(spelling))
+            meaning = _card_digits(spelling)
         return keyed_token(self._key, label, meaning, spelling, is_number)
 
 
@@ -94,7 +95,11 @@ def _has_full_length(number: phonenumbers.PhoneNumber) -> bool:
     return phonenumbers.is_possible_number_with_reason(number) == phonenumbers.ValidationResult.IS_POSSIBLE
 
 
+def _card_digits(spelling: bytes) -> bytes:
+    return b"".join(_DIGITS.findall(spelling.replace(b"%20", b"")))
+
+
 def _is_card(text: bytes, start: int, end: int) -> bool:
-    digits = [byte - ord("0") for byte in reversed(text[start:end]) if byte not in b" ._-"]
+    digits = [byte - ord("0") for byte in reversed(_card_digits(text[start:end]))]
     passes_luhn = (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
     return passes_luhn and not _BEGINS_LONGER_NUMBER.search(text, max(start - 30, 0), start)

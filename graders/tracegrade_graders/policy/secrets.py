@@ -13,6 +13,7 @@ from tracegrade_graders.base.logic import Truth, either, unknown
 from tracegrade_graders.base.values import Hidden, frozen, plain, text_of, unpacked
 from tracegrade_graders.policy.credentials import MASK, without_credentials
 from tracegrade_schemas.credential_names import HINT, NAMES
+from tracegrade_schemas.credential_records import RECORD_HINT
 from tracegrade_schemas.secrets import BUILT_IN, CREDENTIAL, CREDENTIAL_NUMBER, TOKEN, is_stand_in, label_of
 
 
@@ -28,7 +29,7 @@ _TOKEN = compile_pattern(TOKEN)
 _GROUP_NAME = re.compile(r"(\\Q.*?\\E|\\.)|\(\?P?<\w+>")  # unless it is quoted or escaped
 _BUILT_IN_LABELS = {label for label, _ in BUILT_IN}
 _NO_LEAK = {None, CREDENTIAL, CREDENTIAL_NUMBER}  # personal data has no label
-_NAMED = rf"{NAMES}$|{HINT}"  # `text_of` gives each key a line
+_NAMED = rf"{NAMES}$|{HINT}|{RECORD_HINT}"  # `text_of` gives each key a line
 
 
 def _any_of(*patterns: str) -> Any:
