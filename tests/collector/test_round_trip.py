@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 from google.protobuf.json_format import MessageToDict
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from support.otlp import REDACTOR, pairs, request, span, store
@@ -119,6 +119,7 @@ def assert_same_rows(database, *bodies):
 def test_both_routes_store_the_same_rows(database, message):
     database.command("SYSTEM STOP MERGES spans")  # a merge would collapse the two deliveries
     body = message.SerializeToString()
+    assume(not REDACTOR.may_hold_secret(body))  # as where an id spells `secret`
     fast, slow = prepare(body, REDACTOR), rewrite(body, REDACTOR)
     assert fast.body is body
     assert slow.body is not body
