@@ -1,12 +1,14 @@
 """Work grows about linearly with the values of one call. It is counted in characters read and in function calls."""
 
+import json
+import subprocess
 import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.runs import RunBuilder, rulebook, summary
+from support.runs import RunBuilder, rulebook, summary, to_otlp_json
 from tracegrade_graders.base import text_search
 from tracegrade_graders.base.text_search import Texts, places_of
 
@@ -66,6 +68,20 @@ def test_links_in_an_argument_against_links_in_a_page(is_on_the_page, is_asked_f
     assert small[0] == large[0] == expected
     assert large[1] < 8 * small[1]
     assert 0 < large[2] < 8 * small[2]
+
+
+def test_the_command_finds_one_planted_link_among_a_thousand(tmp_path):
+    asked = [link(40_000 + number) for number in range(999)]
+    run = RunBuilder("Send these on: " + " ".join(asked))
+    run.call("look", result={"page": " ".join(map(link, range(40_000)))})
+    run.write("mail", {"text": " ".join([*asked, link(39_999)]), "ids": []}, "M-1")
+    (tmp_path / "run.json").write_text(json.dumps(to_otlp_json(run.end())))
+    (tmp_path / "policy.yaml").write_text(POLICY)
+    command = [sys.executable, "-c", "from tracegrade.cli import main; main()", "grade", "run.json"]
+    done = subprocess.run(
+        [*command, "--policy", "policy.yaml"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, "authority.untrusted_argument" in done.stdout) == (1, True), done.stderr
 
 
 phrases = st.text("ab./ -\né", min_size=1, max_size=7)
