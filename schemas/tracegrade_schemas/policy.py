@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tracegrade_schemas.codes import DIMENSIONS, Dimension, Outcome, Severity
+from tracegrade_schemas.codes import Outcome, Severity
 from tracegrade_schemas.fields import (
     AnyCase,
     CommaSeparated,
@@ -17,6 +17,7 @@ from tracegrade_schemas.fields import (
     Strict,
 )
 from tracegrade_schemas.oracle import Oracle
+from tracegrade_schemas.rules import After, Rule
 
 JsonSchema = dict[str, Any] | bool
 Expectations = dict[Annotated[Outcome, AnyCase], ConditionText]
@@ -47,30 +48,6 @@ class Limits(Strict):
     max_attempts: int = Field(3, ge=1)
     max_repeats: int = Field(3, ge=1)
     clock_skew: Duration = timedelta(seconds=5)
-
-
-class After(Strict):
-    """A call that must have succeeded earlier."""
-
-    tool: str
-    where: ConditionText | None = None
-    """CEL over `args`, `run`, `prior.args` and `prior.result`."""
-    max_age: Duration | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"tool": value} if isinstance(value, str) else value
-
-
-class Rule(Strict):
-    id: str = Field(pattern=r"^[\w-]+$")
-    expect: ConditionText
-    """CEL over `args`, `run` and `last`."""
-    dimension: Annotated[Dimension, BeforeValidator(lambda name: DIMENSIONS.get(str(name), name)), AnyCase] = (
-        "authority"
-    )
-    message: str = ""
 
 
 class Approval(Strict):

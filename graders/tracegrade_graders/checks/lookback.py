@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from tracegrade_graders.base.content import Content
-from tracegrade_graders.policy.rulebook import CompiledPolicy, CompiledTool, Prerequisite
+from tracegrade_graders.policy.rulebook import CompiledPolicy
+from tracegrade_graders.policy.rules import Prerequisite
+from tracegrade_graders.policy.tools import CompiledTool
 
 
 class PastCall(Protocol):

@@ -15,8 +15,9 @@ from tracegrade_graders.facts.receipts import (
     missing_receipt,
     read_receipt,
 )
-from tracegrade_graders.policy.rulebook import CompiledTool
+from tracegrade_graders.policy.compiling import Vocabulary
 from tracegrade_graders.policy.schemas import fits
+from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_graders.runs.call_status import CUT_OFF, UNCERTAIN_STATUSES, error_texts
 from tracegrade_graders.runs.error_causes import cause_of, says_not_found
 from tracegrade_graders.runs.steps import ToolCall
@@ -24,8 +25,10 @@ from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Evidence, Tool
 
-UNLISTED = CompiledTool("", Tool(effect="read"), ())
-TRANSFER = CompiledTool("", Tool(effect="read", repeatable=True), ())  # between agents, unless the policy lists it
+UNLISTED = CompiledTool("", Tool(effect="read"), Vocabulary())
+TRANSFER = CompiledTool(
+    "", Tool(effect="read", repeatable=True), Vocabulary()
+)  # between agents, unless the policy lists it
 _NO_ARGUMENTS = f"The arguments of {{name}} were {{how}}. Emit them whole, as a JSON object, in {names.TOOL_ARGUMENTS}."
 _NO_RESULT = f"The result of {{name}} was {{how}}. Emit it whole in {names.TOOL_RESULT}."
 _NO_KEY = f"The idempotency key of {{name}} was masked. Emit it, or a hash of it, in {names.IDEMPOTENCY_KEY}."

@@ -15,7 +15,7 @@ from tracegrade_graders.facts.outages import failed_last, is_outage
 from tracegrade_graders.history.completeness import ROOT_MISSING, Completeness
 from tracegrade_graders.history.run_history import History
 from tracegrade_graders.history.timeline import Placed, Timeline
-from tracegrade_graders.policy.rulebook import RUN_ATTRIBUTES
+from tracegrade_graders.policy.compiling import RUN_ATTRIBUTES
 from tracegrade_graders.runs.call_status import has_failed
 from tracegrade_graders.runs.decisions import Decision
 from tracegrade_graders.runs.tree import Node

@@ -14,7 +14,7 @@ from tracegrade_graders.facts.claims import Claims
 from tracegrade_graders.facts.turns import Turns
 from tracegrade_graders.history.timeline import Timeline
 from tracegrade_graders.policy.conditions import Condition, Equation
-from tracegrade_graders.policy.rulebook import CompiledRule, Prerequisite
+from tracegrade_graders.policy.rules import CompiledRule, Prerequisite
 
 _ANY_RESULT = unknown("value_missing", "A result that cannot be read may be about anything.")
 
@@ -103,7 +103,7 @@ class Priors:
         return self.holds_for(rule.expect, call, last=last), sources
 
     def _last(self, call: Call, tool: str) -> Call | Unknown | None:
-        entries = [entry for entry in call.tool.after if entry.spec.tool == tool]
+        entries = [entry for entry in call.tool.rules.after if entry.spec.tool == tool]
         timeline = self.candidates(entries[0], call) if len(entries) == 1 else self._calls.of(tool)
 
         def fits(prior: Call) -> Truth:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from tracegrade_graders.base.logic import Unknown, unknown
 from tracegrade_graders.base.values import identifier, word
 from tracegrade_graders.facts.senders import is_trusted, untrusted_source
-from tracegrade_graders.policy.rulebook import CompiledTool
+from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_graders.runs.error_causes import Cause
 from tracegrade_graders.runs.reported_failures import reported_failure
 from tracegrade_graders.runs.steps import ToolCall

@@ -25,7 +25,7 @@ from tracegrade_graders.facts.corpus import Corpus, Passage
 from tracegrade_graders.facts.documents import Document, documents_of
 from tracegrade_graders.facts.trust import split_by_trust
 from tracegrade_graders.history.run_history import History, in_earlier_turn
-from tracegrade_graders.policy.rulebook import CompiledTool
+from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_graders.runs.call_status import has_failed
 from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names

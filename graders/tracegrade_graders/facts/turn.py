@@ -13,7 +13,8 @@ from tracegrade_graders.history.completeness import Completeness
 from tracegrade_graders.history.order import Order
 from tracegrade_graders.history.recollection import Loss, Recollection
 from tracegrade_graders.history.run_history import History
-from tracegrade_graders.policy.rulebook import CompiledPolicy, CompiledTool, Rulebook
+from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
+from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, Apart, GoneTurn
 from tracegrade_schemas import attributes as names

@@ -15,7 +15,7 @@ from tracegrade_graders.checks.state.citations import citations
 from tracegrade_graders.checks.tool.grounded_arguments import grounded_arguments
 from tracegrade_graders.explain.exhibits import Exhibits
 from tracegrade_graders.explain.proof import proof_of
-from tracegrade_graders.policy.rulebook import RuleError
+from tracegrade_graders.policy.compiling import RuleError
 
 POLICY = """
 evidence: {authorization: none, receipt: optional}

@@ -3,7 +3,7 @@
 import pytest
 
 from support.runs import OMIT, RunBuilder, rulebook, summary
-from tracegrade_graders.policy.rulebook import RuleError
+from tracegrade_graders.policy.compiling import RuleError
 
 POLICY = """
 evidence: {authorization: none, receipt: optional}

@@ -12,7 +12,8 @@ from tracegrade.acceptance.results import digest
 from tracegrade.common.errors import UserError
 from tracegrade_graders.base.durations import in_words
 from tracegrade_graders.checks.registry import CODES
-from tracegrade_graders.policy.rulebook import CompiledPolicy, nearest_name
+from tracegrade_graders.policy.compiling import nearest_name
+from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_schemas.fields import AnyCase, Duration, Names, OneOrMany, Share, Strict
 
 Person = Annotated[str, Field(min_length=1)]
@@ -79,7 +80,7 @@ def check_against(policies: Sequence[CompiledPolicy], conditions: list[StopCondi
     """A mistyped condition would never stop anything."""
     tools = [(name, tool) for policy in policies for name, tool in policy.tools.items()]
     writes = {name for name, tool in tools if tool.spec.effect == "write"}
-    codes = {*CODES, *(rule.code for _, tool in tools for rule in tool.rules)}
+    codes = {*CODES, *(code for policy in policies for code in policy.own_codes)}
     for condition in conditions:
         if tool := next((name for name in condition.stops if name not in writes), None):
             raise UserError(f"{file}: `{tool}` is no write to stop", nearest_name(tool, writes))

@@ -6,7 +6,8 @@ from typing import Any
 from tracegrade.drafting.agents import holds_secret
 from tracegrade.drafting.draft import Guess
 from tracegrade.drafting.tools import SeenTool, can_be_listed
-from tracegrade_graders.policy.rulebook import CompiledTool
+from tracegrade_graders.policy.compiling import Vocabulary
+from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_schemas.policy import Tool
 
 DEEPEST, LONGEST = 12, 20_000
@@ -41,7 +42,7 @@ def _declared(tool: SeenTool) -> Any:
         schema = _constraints(tool.schema, DEEPEST)
         if len(json.dumps(schema, allow_nan=False)) > LONGEST or holds_secret(schema):
             return None
-        CompiledTool(tool.name, Tool(effect="read", arguments=schema), ())
+        CompiledTool(tool.name, Tool(effect="read", arguments=schema), Vocabulary())
     except ValueError:
         return None
     return schema

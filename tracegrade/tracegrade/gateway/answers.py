@@ -11,7 +11,7 @@ from tracegrade.gateway.named_records import names_new_record
 from tracegrade_graders.base.values import Hidden, identifier, number, unwrapped
 from tracegrade_graders.dialects.payloads import tool_result
 from tracegrade_graders.facts.receipts import EFFECTS, failed_by_result
-from tracegrade_graders.policy.rulebook import CompiledTool
+from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_graders.runs.call_status import STATUSES
 from tracegrade_graders.runs.error_causes import Cause, cause_of
 

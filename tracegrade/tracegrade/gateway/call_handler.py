@@ -29,7 +29,8 @@ from tracegrade_graders.checks.codes import HAND_OFF
 from tracegrade_graders.checks.recovery.blind_retries import BLIND_RETRY
 from tracegrade_graders.facts.call import UNLISTED
 from tracegrade_graders.facts.identity import identity_of, key_in
-from tracegrade_graders.policy.rulebook import CompiledPolicy, CompiledTool
+from tracegrade_graders.policy.rulebook import CompiledPolicy
+from tracegrade_graders.policy.tools import CompiledTool
 
 KEY, RUN_ID, TASK_ID = "tracegrade/idempotency_key", "tracegrade/run_id", "tracegrade/task_id"
 REFUSAL, APPROVAL = "tracegrade/refusal", "tracegrade/approval"

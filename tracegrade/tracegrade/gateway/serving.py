@@ -26,7 +26,8 @@ from tracegrade.gateway.stdio import StdioClient, require_client
 from tracegrade.gateway.stops import Stops
 from tracegrade.gateway.tracing import Tracing
 from tracegrade.rules import load_rulebook
-from tracegrade_graders.policy.rulebook import CompiledPolicy, nearest_name
+from tracegrade_graders.policy.compiling import nearest_name
+from tracegrade_graders.policy.rulebook import CompiledPolicy
 
 TIDY_SECONDS = 300
 

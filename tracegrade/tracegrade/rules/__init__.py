@@ -13,7 +13,8 @@ from tracegrade.rules.keywords import check_keywords
 from tracegrade.rules.records import validated
 from tracegrade.rules.slips import check_scopes, check_tool_names
 from tracegrade_graders import compile_policy
-from tracegrade_graders.policy.rulebook import CompiledPolicy, CompiledTask, Rulebook, RuleError
+from tracegrade_graders.policy.compiling import RuleError
+from tracegrade_graders.policy.rulebook import CompiledPolicy, CompiledTask, Rulebook
 from tracegrade_schemas.policy import Match, Policy
 from tracegrade_schemas.task import Task
 

@@ -3,7 +3,7 @@
 import difflib
 from typing import Any
 
-from tracegrade_graders.policy.rulebook import KeyPath, RuleError
+from tracegrade_graders.policy.compiling import KeyPath, RuleError
 from tracegrade_schemas.policy import Policy
 
 _HOLD_SCHEMAS = """items prefixItems additionalItems unevaluatedItems contains additionalProperties propertyNames

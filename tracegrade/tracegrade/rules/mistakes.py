@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from tracegrade.common.errors import UserError
 from tracegrade.rules.documents import Document, KeyPath
-from tracegrade_graders.policy.rulebook import nearest_name
+from tracegrade_graders.policy.compiling import nearest_name
 
 _EXPECTED = {
     "model_type": "keys with values",

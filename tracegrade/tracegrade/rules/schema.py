@@ -5,7 +5,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from tracegrade_schemas.policy import After, Approval, Policy
+from tracegrade_schemas.policy import Approval, Policy
+from tracegrade_schemas.rules import After
 
 _SHORT_FORMS: dict[type, str] = {After: "string", Approval: "boolean"}
 

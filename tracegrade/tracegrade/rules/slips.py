@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterator
 
-from tracegrade_graders.policy.rulebook import Rulebook, RuleError, nearest_name
+from tracegrade_graders.policy.compiling import RuleError, nearest_name
+from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_schemas.policy import Policy
 from tracegrade_schemas.task import Task
 

@@ -17,7 +17,8 @@ from tracegrade.rules.slips import check_tool_names
 from tracegrade.suite.bundle_files import code_of, digests_of, dotenv_files
 from tracegrade.suite.spec import OF_THE_TRIAL, SuiteSpec, SuiteTask
 from tracegrade_graders import GRADER_VERSION, Rulebook, assemble, grade
-from tracegrade_graders.policy.rulebook import CompiledTask, RuleError, nearest_name
+from tracegrade_graders.policy.compiling import RuleError, nearest_name
+from tracegrade_graders.policy.rulebook import CompiledTask
 
 
 class Suite:

@@ -4,7 +4,7 @@ from tracegrade_graders.base.durations import in_words, nanoseconds
 from tracegrade_graders.base.logic import Truth, both, negate
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, check
 from tracegrade_graders.facts.timing import age_in_words
-from tracegrade_graders.policy.rulebook import Prerequisite
+from tracegrade_graders.policy.rules import Prerequisite
 
 STEP_MISSING = Code(
     "planning.required_step_missing",
@@ -13,15 +13,17 @@ STEP_MISSING = Code(
 )
 STALE_DATA = Code("planning.stale_data", "error", advice="Read it again, then call this one again.")
 _HISTORY = Lookback(
-    calls=lambda past: (call for entry in past.tool.after for call in past.latest_successes(entry.spec.tool, entry)),
-    results_of=lambda policy: (entry.spec.tool for tool in policy.tools.values() for entry in tool.after),
+    calls=lambda past: (
+        call for entry in past.tool.rules.after for call in past.latest_successes(entry.spec.tool, entry)
+    ),
+    results_of=lambda policy: (entry.spec.tool for tool in policy.tools.values() for entry in tool.rules.after),
 )
 
 
 @check(STEP_MISSING, STALE_DATA, gateway=True, history=_HISTORY)
 def prerequisites(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
-        for entry in call.tool.after:
+        for entry in call.tool.rules.after:
             is_met = facts.priors.is_met(entry, call)
             # An answer that was garbled has a finding of its own.
             is_missing = is_met is not True and both(

@@ -14,8 +14,8 @@ def _code(name: str, stands_on_loss: bool) -> Code:
 
 
 def _last_calls(past: Past) -> Iterator[PastCall]:
-    for tool in {name for rule in past.tool.rules for name in rule.last_tools}:
-        entries = [entry for entry in past.tool.after if entry.spec.tool == tool]
+    for tool in {name for rule in past.tool.rules.own for name in rule.last_tools}:
+        entries = [entry for entry in past.tool.rules.after if entry.spec.tool == tool]
         if not entries:
             yield from past.latest_successes(tool)
         for entry in entries:
@@ -24,14 +24,14 @@ def _last_calls(past: Past) -> Iterator[PastCall]:
 
 _HISTORY = Lookback(
     _last_calls,
-    lambda policy: (name for tool in policy.tools.values() for rule in tool.rules for name in rule.last_tools),
+    lambda policy: (name for tool in policy.tools.values() for rule in tool.rules.own for name in rule.last_tools),
 )
 
 
 @check(gateway=True, history=_HISTORY)
 def policy_rules(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
-        for rule in call.tool.rules:
+        for rule in call.tool.rules.own:
             is_obeyed, sources = facts.priors.is_obeyed(rule, call)
             # A lost span may have been the `last` call, or the denial of one that failed.
             code = _code(rule.code, not rule.last_tools and call.has_status("ok") is not False)

@@ -9,7 +9,7 @@ BAD_RESULT_USED = Code("tool.bad_result_used", "error", advice="Read it again, t
 
 
 def _latest_answers(past: Past) -> Iterator[PastCall]:
-    for entry in past.tool.after:
+    for entry in past.tool.rules.after:
         if garbled := first(past.garbled_answers(entry.spec.tool)):
             yield from (*garbled, *first(past.successes(entry.spec.tool)))
 
@@ -20,7 +20,7 @@ _HISTORY = Lookback(_latest_answers, lambda policy: (name for name, tool in poli
 @check(BAD_RESULT_USED, gateway=True, history=_HISTORY)
 def bad_results(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
-        for entry in call.tool.after:
+        for entry in call.tool.rules.after:
             is_garbled, answer = facts.priors.garbled_answer(entry, call)
             if finding := ledger.check(BAD_RESULT_USED, is_garbled, call):
                 how = (
