@@ -1,0 +1,41 @@
+"""Names with `*` for any text, such as `github_get_*`. No other character is special, and letter case counts."""
+
+from collections.abc import Collection, Iterable
+
+
+def is_pattern(name: str) -> bool:
+    return "*" in name
+
+
+def fits(name: str, pattern: str) -> bool:
+    """A pattern without `*` fits only itself. Given a pattern as `name`, it tells whether that one is no wider."""
+    if "*" not in pattern:
+        return name == pattern
+    first, *middle, last = pattern.split("*")
+    at, end = len(first), len(name) - len(last)
+    if at > end or not name.startswith(first) or not name.endswith(last):
+        return False
+    for part in middle:
+        if (at := name.find(part, at, end)) < 0:
+            return False
+        at += len(part)
+    return True
+
+
+def fits_any(name: str, patterns: Iterable[str]) -> bool:
+    return any(fits(name, pattern) for pattern in patterns)
+
+
+def fitting(names: Collection[str], pattern: str) -> list[str]:
+    if "*" not in pattern:
+        return [pattern] if pattern in names else []
+    return [name for name in names if fits(name, pattern)]
+
+
+def overlap(first: str, second: str) -> bool:
+    """Whether some name fits both."""
+    if "*" not in first or "*" not in second:
+        return fits(first, second) or fits(second, first)
+    (head, *_, tail), (other_head, *_, other_tail) = first.split("*"), second.split("*")
+    heads_agree = head.startswith(other_head) or other_head.startswith(head)
+    return heads_agree and (tail.endswith(other_tail) or other_tail.endswith(tail))
