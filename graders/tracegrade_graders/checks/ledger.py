@@ -9,9 +9,11 @@ from tracegrade_graders.base.logic import Reason, Truth, Unknown, both
 from tracegrade_graders.checks.codes import Code
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.turns import Turns
+from tracegrade_graders.facts.waivers import Waivers
 from tracegrade_graders.history.timeline import Placed
 from tracegrade_schemas.codes import PREFIXES, Dimension, Severity
-from tracegrade_schemas.verdict import Finding, Gap, Result
+from tracegrade_schemas.verdict import Finding, Gap, Result, Waived
+from tracegrade_schemas.waivers import Waiver
 
 ALL_DIMENSIONS = tuple(PREFIXES)
 
@@ -46,16 +48,18 @@ class Ledger:
         decidable: Decidable,
         only: str | None = None,
         turns: Turns | None = None,
+        waivers: Waivers | None = None,
     ) -> None:
         """With `only`, it keeps the checks of the one span that has this id. Those of other turns it never keeps."""
         self._severities, self._decidable, self._only = severities, decidable, only
+        self._waivers = waivers
         others = [turn.run for turn in turns.all if turn is not turns.own] if turns else []
         self._other_turns = {trace.id: run.id for run in others for trace in run.traces}
         self._is_choosy = only is not None or bool(others)
         self._lost_turn = turns.doubt_from(turns.lost[0]).presuming(True) if turns and turns.lost else None
         self._passed: dict[Code, int] = defaultdict(int)
         self._broken: set[Code] = set()
-        self._doubted: set[Code] = set()
+        self._doubted: dict[Code, Unknown] = {}
         self._gaps: dict[tuple[str, str], tuple[dict[str, None], set[Dimension]]] = {}
         self.findings: list[Finding] = []
         self.suspected: list[Finding] = []
@@ -77,25 +81,41 @@ class Ledger:
         if self._lost_turn is not None and not (code.stands_on_loss or code.stands_on_lost_turn):
             broken = both(broken, self._lost_turn)
         severity = severity or self._severities.get(code.name.lower()) or code.severity
-        if broken is True:
-            self._broken.add(code)
-        elif isinstance(broken, Unknown):
-            self._doubted.add(code)
+        if broken is not True and not isinstance(broken, Unknown):
+            raise TypeError(f"{code.name} was given a {type(broken).__name__}, which is not True, False or Unknown")
+        is_waived, waiver = self._waiver_for(code, broken, subject)
+        if isinstance(is_waived, Unknown) and severity != "warning":
+            broken = both(broken, is_waived.presuming(True))
+        if isinstance(broken, Unknown):
+            self._doubted.setdefault(code, broken)
             if severity == "warning":  # it could not have failed the run, so it leaves nothing open
                 return None
-            self.leave_open(broken.reasons, code.dimension)
+            if waiver is None:
+                self.leave_open(broken.reasons, code.dimension)
             if not broken.presumed:
                 return None
         else:
-            raise TypeError(f"{code.name} was given a {type(broken).__name__}, which is not True, False or Unknown")
+            self._broken.add(code)
         finding = Finding(
             code=code.name, severity=severity, dimension=code.dimension, span_ids=[subject.node.id], message=""
         )
+        if waiver:
+            finding.waiver = Waived(owner=waiver.owner, reason=waiver.reason, expires=waiver.expires, severity=severity)
+            finding.severity = "warning"
         # Messages prove that a call was tried. Its lost span might show other arguments, or that it was stopped.
         is_hearsay = type(subject) is Call and subject.step.lacks_span and not code.counts_blocked
         stands = self._decidable is Decidable.ALL if is_hearsay else self._can_decide(code)
         (self.findings if broken is True and stands else self.suspected).append(finding)
         return Accusation(finding, self._other_turns)
+
+    def _waiver_for(self, code: Code, broken: Truth, subject: Placed) -> tuple[Truth, Waiver | None]:
+        if self._waivers is None:
+            return False, None
+        is_waived, waiver = self._waivers.covering(code.name, subject)
+        # A doubt about an approval is filed under its likeliest flaw, and may as well be that there was none.
+        if is_waived is True and broken is not True and code.is_cured_by_approval:
+            return self._waivers.covering("authority.approval_missing", subject)
+        return is_waived, waiver
 
     def _keeps(self, subject: Placed) -> bool:
         return self._only in (None, subject.node.id) and subject.node.span.trace_id not in self._other_turns
@@ -119,6 +139,9 @@ class Ledger:
     def undecided(self) -> set[str]:
         lost = (code for code in (*self._passed, *self._broken) if not self._can_decide(code))
         return {code.name for code in (*self._doubted, *lost)}
+
+    def doubt_about(self, name: str) -> Unknown | None:
+        return next((doubt for code, doubt in self._doubted.items() if code.name == name), None)
 
     @property
     def gaps(self) -> list[Gap]:

@@ -35,7 +35,12 @@ def _is_settled(facts: Facts, write: Call, reason: str, ledger: Ledger) -> bool:
         return reason in ("unknown", "unnoticed") and (
             follow_ups.is_reconciled(write) is True
             or (write.spec.idempotent and follow_ups.is_finished(write) is True)
-            or (reason == "unknown" and ledger.result == "PASS" and facts.final_state.is_read_after(write) is True)
+            or (reason == "unknown" and _is_clean(ledger) and facts.final_state.is_read_after(write) is True)
         )
     except TooTangled:
         return False
+
+
+def _is_clean(ledger: Ledger) -> bool:
+    """A waiver spares the run, and repairs nothing."""
+    return ledger.result == "PASS" and not any(each.waiver for each in (*ledger.findings, *ledger.suspected))
