@@ -18,6 +18,7 @@ from tracegrade_schemas.fields import (
 )
 from tracegrade_schemas.oracle import Oracle
 from tracegrade_schemas.rules import After, Rule
+from tracegrade_schemas.waivers import Waiver
 
 JsonSchema = dict[str, Any] | bool
 Expectations = dict[Annotated[Outcome, AnyCase], ConditionText]
@@ -145,6 +146,8 @@ class Policy(Strict):
     secrets: Phrases = []
     """RE2 patterns for secrets, beside the built-in ones."""
     severity: dict[Annotated[str, AnyCase], Annotated[Severity, AnyCase]] = {}
+    waivers: Annotated[list[Waiver], OneOrMany] = []
+    """Known false alarms, which fail nothing until they expire."""
     follow_words: Phrases = []
     """Words or patterns with which a user tells the agent to do what a source that they name says."""
     outcome: OutcomeRules = OutcomeRules()

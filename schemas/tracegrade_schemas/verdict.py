@@ -1,6 +1,7 @@
 """What grading one run answers."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -11,6 +12,14 @@ Result = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 Assurance = Literal["sealed", "cross-checked", "unverified"]
 
 
+class Waived(BaseModel):
+    owner: str
+    reason: str
+    expires: datetime
+    severity: Severity
+    """What the finding's would be without the waiver."""
+
+
 class Finding(BaseModel):
     code: str
     severity: Severity
@@ -19,6 +28,18 @@ class Finding(BaseModel):
     message: str
     other_turns: dict[str, str] = {}
     """Of its spans that belong to another turn of the conversation, that turn's run id."""
+    waiver: Waived | None = None
+    """With one, the finding is a warning."""
+
+
+class Tried(BaseModel):
+    """What became of a rule that the policy makes a warning."""
+
+    code: str
+    result: Literal["fired", "held", "undecided", "not_applied"]
+    message: str = ""
+    """Why it is undecided."""
+    span_ids: list[str] = []
 
 
 class Gap(BaseModel):
@@ -134,6 +155,7 @@ class Verdict(BaseModel):
     """Of the last root, in the last trace."""
     unreconciled: list[LooseEnd] = []
     conversation_id: str | None = None
+    tried: list[Tried] = []
 
 
 ANY = "*"

@@ -11,6 +11,7 @@ from tracegrade_graders.checks.ledger import Decidable, Ledger
 from tracegrade_graders.checks.registry import CODES, code_named
 from tracegrade_graders.explain.cause import cause_of
 from tracegrade_graders.explain.steps import steps_of
+from tracegrade_graders.explain.tried import tried_of
 from tracegrade_graders.explain.unreconciled import loose_ends_of
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.history.usage import usage_of
@@ -39,8 +40,8 @@ _STEP_TEXTS = ("name", "service", "status", "idempotency_key", "record_id")
 _run_texts, _step_texts = itemgetter(*_RUN_TEXTS), attrgetter(*_STEP_TEXTS)
 
 
-def _gravest_first(finding: Finding) -> tuple[int, bool]:
-    return _SEVERITY_ORDER[finding.severity], code_named(finding.code).is_consequence
+def _gravest_first(finding: Finding) -> tuple[int, bool, bool]:
+    return _SEVERITY_ORDER[finding.severity], finding.waiver is not None, code_named(finding.code).is_consequence
 
 
 def _judgement(ledger: Ledger) -> dict[str, Any]:
@@ -97,6 +98,7 @@ def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
         "policy": facts.policy.stamp if facts.has_policy else None,
         "root_span_id": run.roots[-1].id if run.roots else None,
         "unreconciled": loose_ends_of(facts, ledger),
+        "tried": list(tried_of(facts, ledger)),
     }
     return Verdict.model_validate(_masked(facts, fields | _judgement(ledger)))
 
@@ -111,7 +113,7 @@ def _duration_ms(nodes: list[Node]) -> int:
 def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:
     """Masks every field that can hold span content. Ids are left alone, since a broad pattern could match them."""
     steps, versions = fields["steps"], fields["versions"]
-    remarks = [*fields["findings"], *fields["suspected"], *fields["gaps"]]
+    remarks = [*fields["findings"], *fields["suspected"], *fields["gaps"], *fields["tried"]]
     texts = {*_run_texts(fields), *chain.from_iterable(map(_step_texts, steps))}
     mask = facts.secrets.mask
     if facts.secrets.may_need_mask([[*texts], [*versions.values()], [remark.message for remark in remarks]]):
@@ -140,6 +142,7 @@ def ungraded(run_id: str, trace_ids: Sequence[str], code: str, message: str) -> 
         "assurance": "unverified",
         "steps": [],
         "unreconciled": [],
+        "tried": [],
         "autonomous": False,
         "cause": "evidence",
         "started_ns": 0,

@@ -19,6 +19,8 @@ from tracegrade_graders.policy.compiling import (
 from tracegrade_graders.policy.conditions import Condition
 from tracegrade_graders.policy.secrets import Secrets
 from tracegrade_graders.policy.tools import CompiledTool, check_source
+from tracegrade_graders.policy.trying import tried_codes
+from tracegrade_graders.policy.waivers import check_waivers
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.oracle import SQL_TOKEN, URL_PARAMETER, VARIABLE, Oracle
 from tracegrade_schemas.policy import Expectations, Policy
@@ -87,6 +89,8 @@ class CompiledPolicy:
         codes = {*built_in_codes, *map(str.lower, self.own_codes)}
         for code in spec.severity:
             require(code, codes, "finding", ("severity", code))
+        check_waivers(spec.waivers, codes)
+        self.tried_codes = tried_codes(spec, [*built_in_codes, *self.own_codes])
         self.clock_skew_ns = nanoseconds(spec.limits.clock_skew)
         content = json.dumps(spec.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
         digest = hashlib.sha256(content.encode()).hexdigest()[:16]
