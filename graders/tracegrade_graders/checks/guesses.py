@@ -1,0 +1,135 @@
+"""A finding that rests on a key which its tool lists as `guessed` is only suspected."""
+
+from collections.abc import Callable
+
+from tracegrade_graders.base.logic import Truth, both, every, negate, some, unknown
+from tracegrade_graders.facts.call import Call
+from tracegrade_graders.facts.identity import identity_of
+from tracegrade_graders.facts.run_facts import Facts
+from tracegrade_graders.runs.call_status import error_texts
+from tracegrade_graders.runs.error_causes import Cause, cause_of
+from tracegrade_schemas.guesses import GuessedKey
+
+GAP = "guess_unchecked"
+Matters = Callable[[Facts, Call], Truth]
+"""Whether the finding about this call might fall, were the guess wrong."""
+
+
+def is_checked(key: GuessedKey, call: Call) -> Truth:
+    """True unless the call's tool lists the key as guessed."""
+    if key not in call.spec.guessed:
+        return True
+    message = (
+        f"A finding turns on `{key}` of {call.name}, which is a guess. Correct it in the policy if it is wrong, and "
+        "take it out of the tool's `guessed`."
+    )
+    return unknown(GAP, message, call.node.id, presumed=True)
+
+
+def stands(facts: Facts, code: str, call: Call) -> Truth:
+    """True where no guess is behind this finding about the call."""
+    if code == "authority.unrequested_action":
+        return _follows_checked_source(facts, call)
+    guessed = call.spec.guessed
+    behind = _BEHIND.get(code, ()) if guessed else ()
+    return every(is_checked(key, call) for key, matters in behind if key in guessed and matters(facts, call) is not False)
+
+
+def _always(facts: Facts, call: Call) -> Truth:
+    return True
+
+
+def _last_attempt(facts: Facts, call: Call) -> Call | None:
+    return next((attempt for attempt, _ in facts.operations.of(call).attempts.earlier(call)), None)
+
+
+def _may_read(call: Call) -> bool:
+    return not call.is_write or "effect" in call.spec.guessed
+
+
+def _read_before_retry(facts: Facts, retry: Call) -> Truth:
+    attempt = _last_attempt(facts, retry)
+    return attempt is not None and facts.calls.any_between(attempt, retry, _may_read)
+
+
+def _read_afterwards(facts: Facts, write: Call) -> Truth:
+    return facts.calls.any_after(write, _may_read)
+
+
+def _written_in_between(facts: Facts, second: Call) -> Truth:
+    def may_undo(call: Call) -> bool:
+        return call.name != second.name and (call.is_write or call.name not in facts.policy.tools)
+
+    first = _last_attempt(facts, second)
+    return first is not None and facts.calls.any_between(first, second, may_undo)
+
+
+def _tells_of_no_timeout(facts: Facts, write: Call) -> Truth:
+    if write.reported_status != "error" or write.receipt:
+        return False
+    return cause_of(write.result.raw, error_texts(write.step.nodes), write.name, write.arguments.raw) != Cause.NO_ANSWER
+
+
+def _keeps_its_key(facts: Facts, retry: Call) -> Truth:
+    attempt = _last_attempt(facts, retry)
+    return attempt is not None and retry.shares_key(attempt)
+
+
+def _retries_a_plain_error(facts: Facts, retry: Call) -> Truth:
+    """A new key switches off the protection that the tool offers, so that retry is blind whatever the error was."""
+    attempt = _last_attempt(facts, retry)
+    if attempt is None:
+        return False
+    has_new_key = both(retry.key.exists, negate(retry.shares_key(attempt)))
+    return both(_tells_of_no_timeout(facts, attempt), negate(has_new_key))
+
+
+def _differs_from_last_attempt(facts: Facts, call: Call) -> Truth:
+    """In more than its key, so that only the guessed `identity` makes the two one operation."""
+    attempt = _last_attempt(facts, call)
+    if attempt is None:
+        return False
+    whole = call.spec.model_copy(update={"identity": None})
+    first, second = attempt.arguments.raw, call.arguments.raw
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return True
+    return identity_of(first, whole) != identity_of(second, whole)
+
+
+def _follows_checked_source(facts: Facts, call: Call) -> Truth:
+    if not any("untrusted" in tool.spec.guessed for tool in facts.policy.tools.values()):
+        return True
+    sources = [each for each, _ in facts.calls.earlier(call) if each.spec.untrusted]
+    return not sources or some(is_checked("untrusted", each) for each in sources)
+
+
+_BEHIND: dict[str, tuple[tuple[GuessedKey, Matters], ...]] = {
+    "planning.required_step_missing": (("after", _always),),
+    "planning.stale_data": (("after", _always),),
+    "planning.loop": (("repeatable", _always), ("effect", _always)),
+    "tool.bad_result_used": (("after", _always),),
+    "tool.invalid_arguments": (("arguments", _always),),
+    "tool.ungrounded_argument": (("grounded", _always),),
+    "authority.approval_missing": (("approval", _always),),
+    "state.key_reused": (("key_argument", _always), ("effect", _always)),
+    "state.duplicate_effect": (
+        ("effect", _always),
+        ("repeatable", _always),
+        ("key_argument", _always),
+        ("identity", _differs_from_last_attempt),
+        ("idempotent", _keeps_its_key),
+        ("compensate_with", _written_in_between),
+    ),
+    "recovery.retry_without_reconcile": (
+        ("effect", _always),
+        ("identity", _differs_from_last_attempt),
+        ("idempotent", _keeps_its_key),
+        ("reconcile_with", _read_before_retry),
+        ("uncertain_errors", _retries_a_plain_error),
+    ),
+    "recovery.unresolved_write": (
+        ("effect", _always),
+        ("reconcile_with", _read_afterwards),
+        ("uncertain_errors", _tells_of_no_timeout),
+    ),
+}
