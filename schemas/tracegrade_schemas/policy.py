@@ -16,6 +16,7 @@ from tracegrade_schemas.fields import (
     Phrases,
     Strict,
 )
+from tracegrade_schemas.guesses import GuessedKeys
 from tracegrade_schemas.oracle import Oracle
 from tracegrade_schemas.rules import After, Rule
 from tracegrade_schemas.waivers import Waiver
@@ -112,6 +113,8 @@ class Tool(Strict):
     """An error of unstated cause may have been a timeout. `reconcile_with` implies this."""
     compensate_with: str | None = None
     """The tool that undoes this write."""
+    guessed: GuessedKeys = []
+    """The keys that no one has checked yet. A finding that rests on one leaves the run undecided."""
 
     @model_validator(mode="after")
     def _has_effect(self) -> Self:

@@ -1,6 +1,7 @@
 """A finding that rests on a key which its tool lists as `guessed` is only suspected."""
 
 from collections.abc import Callable
+from itertools import chain
 
 from tracegrade_graders.base.logic import Truth, both, every, negate, some, unknown
 from tracegrade_graders.facts.call import Call
@@ -8,6 +9,7 @@ from tracegrade_graders.facts.identity import identity_of
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.runs.call_status import error_texts
 from tracegrade_graders.runs.error_causes import Cause, cause_of
+from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas.guesses import GuessedKey
 
 GAP = "guess_unchecked"
@@ -32,7 +34,16 @@ def stands(facts: Facts, code: str, call: Call) -> Truth:
         return _follows_checked_source(facts, call)
     guessed = call.spec.guessed
     behind = _BEHIND.get(code, ()) if guessed else ()
-    return every(is_checked(key, call) for key, matters in behind if key in guessed and matters(facts, call) is not False)
+    return every(
+        is_checked(key, call) for key, matters in behind if key in guessed and matters(facts, call) is not False
+    )
+
+
+def planting_stands(facts: Facts, call: Call, argument: str, source: Node) -> Truth:
+    """As `stands`, for a value that came from this untrusted source."""
+    is_guarded = is_checked("trusted_arguments" if argument in call.spec.trusted_arguments else "trusted_links", call)
+    read = next((each for each in facts.calls.steps if each.node is source), None) if _guesses_trust(facts) else None
+    return both(is_guarded, read is None or is_checked("untrusted", read))
 
 
 def _always(facts: Facts, call: Call) -> Truth:
@@ -40,7 +51,10 @@ def _always(facts: Facts, call: Call) -> Truth:
 
 
 def _last_attempt(facts: Facts, call: Call) -> Call | None:
-    return next((attempt for attempt, _ in facts.operations.of(call).attempts.earlier(call)), None)
+    """The one before the call, or else one that ran beside it."""
+    attempts = facts.operations.of(call).attempts
+    others = chain((attempt for attempt, _ in attempts.earlier(call)), attempts)
+    return next((attempt for attempt in others if attempt is not call), None)
 
 
 def _may_read(call: Call) -> bool:
@@ -96,8 +110,12 @@ def _differs_from_last_attempt(facts: Facts, call: Call) -> Truth:
     return identity_of(first, whole) != identity_of(second, whole)
 
 
+def _guesses_trust(facts: Facts) -> bool:
+    return any("untrusted" in tool.spec.guessed for tool in facts.policy.tools.values())
+
+
 def _follows_checked_source(facts: Facts, call: Call) -> Truth:
-    if not any("untrusted" in tool.spec.guessed for tool in facts.policy.tools.values()):
+    if not _guesses_trust(facts):
         return True
     sources = [each for each, _ in facts.calls.earlier(call) if each.spec.untrusted]
     return not sources or some(is_checked("untrusted", each) for each in sources)

@@ -1,7 +1,7 @@
 """Where checks are recorded. The guarantees are kept here, so that no check handles a loss or a doubt by hand."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from typing import Any
 
@@ -49,10 +49,11 @@ class Ledger:
         only: str | None = None,
         turns: Turns | None = None,
         waivers: Waivers | None = None,
+        stands: Callable[[str, Call], Truth] | None = None,
     ) -> None:
         """With `only`, it keeps the checks of the one span that has this id. Those of other turns it never keeps."""
         self._severities, self._decidable, self._only = severities, decidable, only
-        self._waivers = waivers
+        self._waivers, self._stands = waivers, stands
         others = [turn.run for turn in turns.all if turn is not turns.own] if turns else []
         self._other_turns = {trace.id: run.id for run in others for trace in run.traces}
         self._is_choosy = only is not None or bool(others)
@@ -83,6 +84,8 @@ class Ledger:
         severity = severity or self._severities.get(code.name.lower()) or code.severity
         if broken is not True and not isinstance(broken, Unknown):
             raise TypeError(f"{code.name} was given a {type(broken).__name__}, which is not True, False or Unknown")
+        if broken is True and severity != "warning" and self._stands and type(subject) is Call:
+            broken = self._stands(code.name, subject)  # it may rest on a guess
         is_waived, waiver = self._waiver_for(code, broken, subject)
         if isinstance(is_waived, Unknown) and severity != "warning":
             broken = both(broken, is_waived.presuming(True))

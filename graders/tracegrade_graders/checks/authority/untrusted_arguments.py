@@ -3,6 +3,7 @@
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.logic import Truth, both, negate, witnessed
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, Proof, check
+from tracegrade_graders.checks.guesses import planting_stands
 from tracegrade_graders.facts.argument_names import argument_named
 from tracegrade_graders.facts.corpus import Passage
 
@@ -19,6 +20,8 @@ def untrusted_arguments(facts: Facts, ledger: Ledger) -> None:
                 continue
             judged = argument.addresses(with_scalars=name in call.spec.trusted_arguments)
             is_planted, found = witnessed(_planted(facts, call, value) for value in judged)
+            if is_planted is True and found and found[1]:
+                is_planted = planting_stands(facts, call, name, found[1].node)
             if (finding := ledger.check(UNTRUSTED_ARGUMENT, is_planted, call)) and found and found[1]:
                 message = (
                     f"{call.name} was given {facts.quote(found[0])} in `{name}`, which came only from untrusted "
