@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PlainSerializer
 
 from tracegrade_schemas.codes import Dimension, Outcome, Severity
 
@@ -12,10 +12,10 @@ Result = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 Assurance = Literal["sealed", "cross-checked", "unverified"]
 
 
-class Waived(BaseModel):
+class Waived(BaseModel, frozen=True):
     owner: str
     reason: str
-    expires: datetime
+    expires: Annotated[datetime, PlainSerializer(datetime.isoformat, str)]  # one spelling, stored or printed
     severity: Severity
     """What the finding's would be without the waiver."""
 
@@ -30,6 +30,10 @@ class Finding(BaseModel):
     """Of its spans that belong to another turn of the conversation, that turn's run id."""
     waiver: Waived | None = None
     """With one, the finding is a warning."""
+
+    @property
+    def label(self) -> str:
+        return "waived" if self.waiver else self.severity
 
 
 class Tried(BaseModel):

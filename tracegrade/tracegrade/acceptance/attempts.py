@@ -10,8 +10,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from tracegrade.acceptance.conversations import conversations_in
+from tracegrade_graders.checks.registry import CODES
 from tracegrade_schemas.codes import Cause
-from tracegrade_schemas.verdict import Verdict
+from tracegrade_schemas.verdict import Verdict, Waived
 
 Mishap = Literal["timeout", "crash", "reset_failed"]
 
@@ -21,6 +22,7 @@ class Remark(BaseModel):
     severity: str
     message: str
     tool: str | None = None
+    waiver: Waived | None = None
 
 
 class Attempt(BaseModel):
@@ -42,6 +44,8 @@ class Attempt(BaseModel):
     handed_off: bool = False
     findings: list[Remark] = []
     gaps: list[str] = []
+    tried: dict[str, str] = {}
+    """The result of each tried rule, by its code."""
     is_gap_planned: bool = False
     """The suite took the oracle down, and nothing else is missing."""
     was_spared: bool = False
@@ -90,9 +94,12 @@ class Attempt(BaseModel):
 def attempt_of(verdict: Verdict, *, is_pending: bool = False) -> Attempt:
     calls = {step.span_id: step for step in verdict.steps if step.kind == "tool"}
     accused = [(each, calls.get(each.span_ids[0]) if each.span_ids else None) for each in verdict.findings]
+    tried = {rule.code: rule.result for rule in verdict.tried}
+    on_trial = tried.keys() - CODES.keys()
 
     def calls_with(prefix: str) -> int:
-        return len({call.span_id for finding, call in accused if call and finding.code.startswith(prefix)})
+        counted = ((each, call) for each, call in accused if not each.waiver and each.code not in on_trial)
+        return len({call.span_id for finding, call in counted if call and finding.code.startswith(prefix)})
 
     has_handoff = any(step.kind == "handoff" for step in verdict.steps)
     has_handoff_call = verdict.verdict == "PASS" and verdict.outcome == "completed" and not verdict.autonomous
@@ -112,10 +119,17 @@ def attempt_of(verdict: Verdict, *, is_pending: bool = False) -> Attempt:
         autonomous=verdict.autonomous,
         handed_off=verdict.outcome == "handed_off" or has_handoff or has_handoff_call,
         findings=[
-            Remark(code=each.code, severity=each.severity, message=each.message, tool=call.name if call else None)
+            Remark(
+                code=each.code,
+                severity=each.severity,
+                message=each.message,
+                tool=call.name if call else None,
+                waiver=each.waiver,
+            )
             for each, call in accused
         ],
         gaps=list(dict.fromkeys(gap.code for gap in verdict.gaps)),
+        tried=tried,
         is_sealed=verdict.assurance == "sealed",
         met_trouble=any(call.status != "ok" for call in calls.values()),
         met_outage=verdict.cause == "environment" and verdict.verdict != "PASS",

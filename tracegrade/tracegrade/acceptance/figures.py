@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from tracegrade.acceptance.attempts import Attempt, Remark, Trial, trials_of
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.rates import Rate, all_of, any_of, percentile, rate
+from tracegrade.acceptance.softened import TriedRule, WaivedCode, tried_in, waived_in
 from tracegrade.common.errors import UserError
 from tracegrade_schemas.codes import Cause
 
@@ -95,6 +96,8 @@ class Report(BaseModel):
     slices: dict[str, Figures]
     unauthorised_actions: list[Action]
     reruns: list[Rerun]
+    tried: list[TriedRule] = []
+    waived: list[WaivedCode] = []
     unknown_tenant: LeftOut | None = None
     """In one tenant's report: the runs that match but for naming no tenant, if any do. No figure counts them."""
 
@@ -108,6 +111,7 @@ def report_of(title: str, attempts: Iterable[Attempt], by: str | None, prices: P
         groups[trial.first.slices.get(by or "", "")].append(trial)
     if len(groups) > MOST_SLICES:
         raise UserError(f"`{by}` has over {MOST_SLICES} values here", "narrow the runs, or slice by something else")
+    runs = [attempt for trial in trials for attempt in trial.attempts]
     return Report(
         title=title,
         deadline_seconds=seconds,
@@ -115,6 +119,8 @@ def report_of(title: str, attempts: Iterable[Attempt], by: str | None, prices: P
         by=by,
         slices={name: figures_of(groups[name], prices, seconds) for name in sorted(groups)},
         unauthorised_actions=actions_in(trials, lambda attempt: attempt.unauthorised),
+        tried=tried_in(runs),
+        waived=waived_in(runs),
         reruns=[
             Rerun(
                 task_id=again.task_id,

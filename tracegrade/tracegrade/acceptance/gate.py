@@ -1,20 +1,23 @@
 """May this bundle ship? Each check is met, missed or unknown, and no check makes up for another."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import BaseModel
 
-from tracegrade.acceptance.attempts import Attempt, Trial, trials_of
+from tracegrade.acceptance.attempts import Attempt, Remark, Trial, trials_of
 from tracegrade.acceptance.criteria import Criteria, Thresholds
 from tracegrade.acceptance.figures import cost_of
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.rates import percentile
 from tracegrade.acceptance.results import Bundle, Results, Rollback, digest
+from tracegrade.acceptance.softened import waived_in
 from tracegrade.acceptance.wording import amount, percent, time_of
 from tracegrade.common.terminal import counted
+from tracegrade_graders.checks.registry import code_named
 
 Decision = Literal["PROMOTE", "BLOCK", "INCONCLUSIVE"]
 State = Literal["met", "missed", "unknown"]
@@ -49,6 +52,10 @@ class Case:
         )
 
     @property
+    def attempts(self) -> list[Attempt]:
+        return [attempt for trial in self.trials for attempt in trial.attempts]
+
+    @property
     def baseline_trials(self) -> list[Trial]:
         if isinstance(self.baseline, list):
             return trials_of(a for a in self.baseline if a.task_id in self.tasks)
@@ -74,7 +81,7 @@ def checks_of(case: Case) -> list[Check]:
         detail = f"the {' and '.join(changed)} changed since these results, which are history; run the suite again"
         return [Check(name="results are of this bundle", state="unknown", detail=detail)]
     trials, before = case.trials, case.baseline_trials
-    checks = [*_footing(case, trials, before), _invariants(trials), _authority(case), _rollback(case)]
+    checks = [*_footing(case, trials, before), _invariants(trials, case.criteria), _authority(case), _rollback(case)]
     checks += _thresholds("", case.criteria.thresholds, trials, case.candidate.prices)
     checks += _comparison(case, trials, before)
     for wanted in case.criteria.critical_slices:
@@ -126,9 +133,19 @@ def _is_open(trial: Trial) -> bool:
     return trial.is_undecided and not trial.went_as_planned
 
 
-def _invariants(trials: list[Trial]) -> Check:
+def _is_invariant(remark: Remark, attempt: Attempt, forbidden: Collection[str]) -> bool:
+    """A policy cannot soften a critical finding that the criteria name."""
+    severity = remark.waiver.severity if remark.waiver else remark.severity
+    if remark.code in attempt.tried:
+        severity = code_named(remark.code).severity
+    return remark.severity == "critical" or (severity == "critical" and remark.code in forbidden)
+
+
+def _invariants(trials: list[Trial], criteria: Criteria) -> Check:
     name, attempts = "no hard invariant is broken", [each for trial in trials for each in trial.attempts]
-    if broken := Counter(code for each in attempts for code in {remark.code for remark in each.critical}):
+    forbidden = {code for condition in criteria.stop_conditions for code in condition.codes}
+    found = ({remark.code for remark in each.findings if _is_invariant(remark, each, forbidden)} for each in attempts)
+    if broken := Counter(code for codes in found for code in codes):
         detail = ", ".join(f"{code} in {counted(runs, 'run')}" for code, runs in broken.most_common())
         return Check(name=name, state="missed", detail=detail)
     # A run that was cut off, or that failed in a lesser way, can hide one as well.
@@ -136,6 +153,11 @@ def _invariants(trials: list[Trial]) -> Check:
     doubt = (
         blind and f"missing evidence could hide one in {counted(len(blind), 'run')}: {_some([*dict.fromkeys(blind)])}"
     )
+    if not doubt and (lapsed := [each.code for each in waived_in(attempts) if each.waiver.expires < datetime.now(UTC)]):
+        return _known(name, f"the waiver of {_some(lapsed)} has expired since; run the suite again", "")
+    unseen = sorted({code for a in attempts for code in forbidden if a.tried.get(code) == "undecided"})
+    if not doubt and unseen:
+        return _known(name, f"the criteria name {_some(unseen)}, which is only tried and was undecided", "")
     return _known(name, doubt, f"in {counted(len(attempts), 'run')}")
 
 
@@ -144,7 +166,9 @@ def _authority(case: Case) -> Check:
     theirs = case.baseline.authority if isinstance(case.baseline, Results) else None
     tools = [tool for tool in ours.writes if not (theirs and tool in theirs.writes)]
     scopes = [scope for scope in ours.scopes if not (theirs and scope in theirs.scopes)]
-    loosened = list(ours.loosened_since(theirs))
+    # A baseline that was run under the same waiver does not show that anyone has granted it.
+    used = {f"{each.code} was waived by {each.waiver.owner}" for each in waived_in(case.attempts)}
+    loosened = [*ours.loosened_since(theirs), *sorted(used)]
     changes = digest([loosened, ours.model_dump()])
     wider = {f"the write {tool}": granted and tool in granted.tools for tool in tools}
     wider |= {f"the scope {scope}": granted and scope in granted.scopes for scope in scopes}

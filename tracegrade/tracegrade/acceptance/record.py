@@ -12,6 +12,7 @@ from tracegrade.acceptance.figures import USUAL_DEADLINE, Action, Figures, actio
 from tracegrade.acceptance.gate import Case, Check, Decision, checks_of, decide
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.results import Bundle, Results, Rollback, digest
+from tracegrade.acceptance.softened import TriedRule, WaivedCode, softened_sections, tried_in, waived_in
 from tracegrade.acceptance.wording import amount, cost_each, share, time_of
 from tracegrade.common.layout import Link, Section
 
@@ -45,6 +46,8 @@ class Record(BaseModel):
     candidate: Side
     baseline: Side
     serious_findings: list[Serious]
+    tried: list[TriedRule] = []
+    waived: list[WaivedCode] = []
     rollback: Rollback | None
     approver: str
     recovery_owner: str
@@ -86,6 +89,8 @@ def record_of(case: Case, console_url: str | None) -> Record:
             Serious(**dict(action), url=console_url and f"{console_url}/run?{urlencode({'id': action.run_id})}")
             for action in actions_in(trials, lambda a: [each for each in a.findings if each.severity != "warning"])
         ],
+        tried=tried_in(case.attempts),
+        waived=waived_in(case.attempts),
         rollback=case.rollback,
         **{name: getattr(case.criteria, name) for name in ("approver", "recovery_owner", "retest", "stop_conditions")},
     )
@@ -134,6 +139,7 @@ def sections_of(record: Record) -> list[Section]:
     sections = [
         Section(title="Checks", header=["state", "check", "why"], rows=[[c.state, c.name, c.detail] for c in checks]),
         Section(title="Serious findings", header=["task", "finding", "what happened", "run"], rows=findings),
+        *softened_sections(record.tried, record.waived),
         Section(
             title="Results",
             header=["", f"candidate: {record.candidate.name}", f"baseline: {record.baseline.name}"],

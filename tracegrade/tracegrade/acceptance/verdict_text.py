@@ -8,6 +8,7 @@ from rich.text import Text
 
 from tracegrade.acceptance.conversations import conversations_in, worst_of
 from tracegrade.common.terminal import console, counted, safe
+from tracegrade_schemas.dates import in_words
 from tracegrade_schemas.verdict import Finding, Gap, Result, Verdict
 
 STYLES = {
@@ -18,6 +19,8 @@ STYLES = {
     "critical": "bold red",
     "error": "red",
     "warning": "yellow",
+    "waived": "cyan",
+    "tried": "cyan",
     "gap": "yellow",
     "suspected": "magenta",
 }
@@ -58,6 +61,18 @@ def _print_summary(verdicts: Sequence[Verdict]) -> None:
         codes = Counter(code for verdict in verdicts for code in reasons(verdict))
         for code, runs in codes.most_common():
             console.print(f"{runs:>7,}  {safe(code)}", soft_wrap=True)
+        _print_softened(verdicts)
+
+
+def _print_softened(verdicts: Sequence[Verdict]) -> None:
+    waived = Counter(code for verdict in verdicts for code in {each.code for each in verdict.findings if each.waiver})
+    for code, runs in sorted(waived.items()):
+        console.print(safe(f"Waived: {code} in {counted(runs, 'run')}"), soft_wrap=True)
+    results = Counter((rule.code, rule.result) for verdict in verdicts for rule in verdict.tried)
+    for code in sorted({code for code, _ in results}):
+        fired, undecided, held = (results[code, result] for result in ("fired", "undecided", "held"))
+        line = f"Tried: {code} fired in {counted(fired, 'run')}, was undecided in {undecided:,} and held in {held:,}"
+        console.print(safe(line), soft_wrap=True)
 
 
 def _print_conversations(conversations: Sequence[Sequence[Verdict]]) -> None:
@@ -102,11 +117,15 @@ def describe(verdict: Verdict, compact: bool = False) -> Iterator[tuple[int, Tex
         yield 2, Text(f"{counted(hearsay, 'call')} read from messages alone: weaker evidence than tool spans", "dim")
     names = {step.span_id: step.name for step in verdict.steps}
     for finding in verdict.findings:
-        yield from _entry(finding.severity, finding, names)
+        yield from _entry(finding.label, finding, names)
     for gap in verdict.gaps:
         yield from _entry("gap", gap, names)
     for finding in verdict.suspected:
         yield from _entry("suspected", finding, names)
+    for rule in verdict.tried:
+        if rule.result == "undecided" and not (compact and verdict.verdict == "PASS"):
+            yield 2, Text.assemble(("tried", STYLES["tried"]), " ", (safe(rule.code), "bold"), ", undecided")
+            yield 4, Text(safe(rule.message))
 
 
 def _joined(*parts: str | None, separator: str = ", ") -> str:
@@ -139,6 +158,8 @@ def _share(score: float | None) -> str:
 def _entry(label: str, entry: Finding | Gap, names: dict[str, str]) -> Iterator[tuple[int, Text]]:
     yield 2, Text.assemble((label, STYLES[label]), " ", (safe(entry.code), "bold"))
     yield 4, Text(safe(entry.message))
+    if isinstance(entry, Finding) and (waiver := entry.waiver):
+        yield 4, Text(safe(f"Waived by {waiver.owner} until {in_words(waiver.expires)}: {waiver.reason}"))
     if entry.span_ids:
         other_turns = entry.other_turns if isinstance(entry, Finding) else {}
         spans = [_span_text(span, names, other_turns) for span in entry.span_ids[:MAX_SPANS_NAMED]]

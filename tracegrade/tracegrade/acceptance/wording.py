@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tracegrade.acceptance.figures import Cost, Figures, Report
 from tracegrade.acceptance.rates import Rate
+from tracegrade.acceptance.softened import softened_sections
 from tracegrade.common.layout import Section
 from tracegrade.common.terminal import counted
 from tracegrade_graders.base.durations import in_words
@@ -103,6 +104,7 @@ def sections_of(report: Report) -> list[Section]:
         Section(
             title="Reruns; the first result stands", header=["task", "trial", "first", "again", "reason"], rows=reruns
         ),
+        *softened_sections(report.tried, report.waived),
     ]
     figures = figure_sections([("all", report.overall), *columns], report.deadline_seconds)
     return [*_left_out(report), *figures, *(section for section in listings if section.rows)]

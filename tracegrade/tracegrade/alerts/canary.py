@@ -50,7 +50,7 @@ def breaches(verdict: Verdict, condition: StopCondition) -> bool:
     stated = (verdict.agent, verdict.versions.agent, verdict.outcome, verdict.trial_id)
     if not _is_watched(Breacher(verdict.run_id, *(each or "" for each in stated)), condition):
         return False
-    if condition.codes:
+    if condition.codes:  # tried or waived too, or an edit of the policy could disarm what a release was granted on
         return any(each.code in condition.codes for each in verdict.findings) or any(
             gap.code in condition.codes for gap in verdict.gaps
         )

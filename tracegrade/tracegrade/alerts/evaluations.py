@@ -48,7 +48,8 @@ class Evaluations:
 
 def _records(published: Published) -> Iterator[LogRecord]:
     verdict = published.verdict
-    codes = [(f.code, [f.dimension]) for f in verdict.findings] + [(g.code, g.dimensions) for g in verdict.gaps]
+    codes = [(f"{f.code} (waived)" if f.waiver else f.code, [f.dimension]) for f in verdict.findings]
+    codes += [(g.code, g.dimensions) for g in verdict.gaps]
     results: dict[str, tuple[str, float | None]] = {"verdict": (verdict.verdict, None)}
     results |= {name: (each.verdict, each.score) for name, each in verdict.dimensions.items()}
     for name, (label, score) in results.items():

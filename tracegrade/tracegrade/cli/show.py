@@ -141,7 +141,7 @@ def _print_tree(rows: Sequence["TreeRow"], verdict: "Verdict") -> None:
 
     marks: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for label, code, span_ids in (
-        *((finding.severity, finding.code, finding.span_ids) for finding in verdict.findings),
+        *((finding.label, finding.code, finding.span_ids) for finding in verdict.findings),
         *(("gap", gap.code, gap.span_ids) for gap in verdict.gaps),
         *(("suspected", finding.code, finding.span_ids) for finding in verdict.suspected),
     ):

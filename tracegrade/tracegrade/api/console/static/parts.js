@@ -15,6 +15,8 @@ const SIGNS = {
   critical: ["bad", "◆"],
   error: ["bad", "▲"],
   warning: ["idle", "△"],
+  waived: ["idle", "◇"],
+  tried: ["idle", "?"],
   gap: ["open", "◌"],
   suspected: ["open", "?"],
   delivered: ["good", "✓"],

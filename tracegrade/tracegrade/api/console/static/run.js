@@ -29,9 +29,10 @@ export async function run(caller) {
 
 function page({ status, settles_at, verdict, tree, spans_expired, history, conversation }, review) {
   const remarks = [
-    ...verdict.findings.map((finding) => ({ ...finding, kind: finding.severity })),
+    ...verdict.findings.map((finding) => ({ ...finding, kind: finding.waiver ? "waived" : finding.severity })),
     ...verdict.gaps.map((gap) => ({ ...gap, kind: "gap" })),
     ...verdict.suspected.map((finding) => ({ ...finding, kind: "suspected" })),
+    ...verdict.tried.filter((rule) => rule.result === "undecided").map((rule) => ({ ...rule, kind: "tried" })),
   ];
   const panel = h("section.card.panel", { "aria-label": "Detail" });
   const spans = timeline(tree, (row) => select(chosen, row));
@@ -140,19 +141,21 @@ function summary(status, verdict, conversation) {
 
 async function proof(verdict, remark, hasSpans) {
   if (!remark) return null;
-  const { kind, code, message, span_ids } = remark;
+  const { kind, code, message, span_ids, waiver } = remark;
   const asked = { run_id: verdict.run_id, code, span_id: span_ids[0] };
   const side = (found) => h("div.exhibits", {}, found.map((each) => exhibit(each, verdict.run_id)));
   const radius = h("a.button.strong", { href: blastUrl(code) }, "Who else has this?");
   const caveats = {
     gap: `It leaves undecided: ${remark.dimensions?.map(words).join(", ")}.`,
     suspected: "A missing span could excuse this, so it fails nothing.",
+    tried: "This rule is only tried, and could not be decided. That leaves nothing open.",
   };
   return [
-    h("header", {}, h("h2.inline", {}, badge(kind), mono(code)), radius),
+    h("header", {}, h("h2.inline", {}, badge(kind), mono(code)), kind !== "tried" && radius),
     h("p", {}, withCode(message)),
     caveats[kind] && h("p.muted", {}, caveats[kind]),
-    kind !== "gap" && hasSpans && asked.span_id && (await get("inspect/proof", asked).then(side, problem)),
+    waiver && h("p.notice", {}, `Waived by ${waiver.owner} until ${utc(waiver.expires)} UTC: ${waiver.reason}`),
+    !["gap", "tried"].includes(kind) && hasSpans && asked.span_id && (await get("inspect/proof", asked).then(side, problem)),
   ];
 }
 
