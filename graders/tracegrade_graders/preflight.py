@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracegrade_graders.base.logic import Reason
+from tracegrade_graders.base.values import structured
 from tracegrade_graders.checks.judging import judge
 from tracegrade_graders.checks.registry import CHECKS
 from tracegrade_graders.facts.run_facts import Facts
@@ -81,8 +82,9 @@ def _as_one_run(spans: Sequence[Span], call_span_id: str, rulebook: Rulebook, co
         run.append(span)
         if span.span_id == call_span_id:
             span.attributes, span.end_ns = span.attributes | {names.TOOL_STATUS: "ok"}, ended
-            tools = (policy.tools.get(span.attributes.get(names.TOOL_NAME, "")) for policy in rulebook.policies)
-            if not has_receipt and any(tool and tool.spec.effect == "write" for tool in tools):
+            name, arguments = span.attributes.get(names.TOOL_NAME, ""), span.attributes.get(names.TOOL_ARGUMENTS)
+            tools = (policy.tools.for_call(name, structured(arguments)) for policy in rulebook.policies)
+            if not has_receipt and any(tool.is_known_to_write for tool in tools):
                 committed = {names.KIND: "receipt", names.RECEIPT_STATUS: "committed"}
                 run.append(Span(_TRACE, _RECEIPT, call_span_id, _RECEIPT, ended, ended, committed, resource))
     return run

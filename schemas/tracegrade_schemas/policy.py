@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from tracegrade_schemas.codes import Outcome, Severity
 from tracegrade_schemas.fields import (
@@ -72,7 +72,9 @@ def _quoted_switch(value: Any) -> Any:
 AllOrFields = Annotated[bool | Names, BeforeValidator(_quoted_switch)]
 
 
-class Tool(Strict):
+class ToolKeys(Strict):
+    """What a tool and each of its cases can state."""
+
     effect: Annotated[Literal["read", "write", "handoff"], AnyCase] | None = None
     forbidden: bool = False
     """Any attempt fails the run."""
@@ -115,6 +117,24 @@ class Tool(Strict):
     """The tool that undoes this write."""
     guessed: GuessedKeys = []
     """The keys that no one has checked yet. A finding that rests on one leaves the run undecided."""
+
+
+class Case(ToolKeys):
+    """Keys that are laid over a tool's own, for some of its calls."""
+
+    when: ConditionText
+    """CEL over `args`."""
+
+    @model_serializer(mode="wrap")
+    def _with_all_stated(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """Here even a default says something: it overrides the tool's value."""
+        dumped = dump(self)
+        return dumped | {key: getattr(self, key) for key in sorted(self.model_fields_set - dumped.keys())}
+
+
+class Tool(ToolKeys):
+    cases: Annotated[list[Case], OneOrMany] = []
+    """The first whose `when` holds for a call applies to it."""
 
     @model_validator(mode="after")
     def _has_effect(self) -> Self:
@@ -159,4 +179,6 @@ class Policy(Strict):
     data_sources: dict[str, DataSource] = {}
     """How far to trust each retriever and memory store. A name may end in `*`."""
     tools: dict[str, Tool] = {}
-    """The allowlist."""
+    """The allowlist. In a name, `*` stands for any text."""
+    unlisted: Annotated[Literal["forbidden", "undecided"], AnyCase] = "forbidden"
+    """Whether a call of a tool that is not listed fails the run, or leaves it INCONCLUSIVE."""

@@ -1,6 +1,6 @@
 """Names with `*` for any text, such as `github_get_*`. No other character is special, and letter case counts."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 
 def is_pattern(name: str) -> bool:
@@ -39,3 +39,22 @@ def overlap(first: str, second: str) -> bool:
     (head, *_, tail), (other_head, *_, other_tail) = first.split("*"), second.split("*")
     heads_agree = head.startswith(other_head) or other_head.startswith(head)
     return heads_agree and (tail.endswith(other_tail) or other_tail.endswith(tail))
+
+
+class NameSet(Collection[str]):
+    """Names and patterns. It holds each name that fits one, and each pattern that shares a name with one."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = dict.fromkeys(names)
+        self._patterns = list(filter(is_pattern, self._names))
+
+    def __contains__(self, name: object) -> bool:
+        if name in self._names or not isinstance(name, str):
+            return name in self._names
+        return any(overlap(name, each) for each in (self._names if "*" in name else self._patterns))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)

@@ -18,7 +18,7 @@ def loose_ends_of(facts: Facts, ledger: Ledger) -> list[LooseEnd]:
         reason: Any = (
             write.reported_effect if write.reported_effect in ("partial", "unknown") else found.get(write.node.id)
         )
-        if write.receipt_gap is not None:
+        if write.receipt_gap is not None and write.receipt_gap is not write.tool_doubt:
             reason = reason or "no_receipt"
         if reason and write.blocked is not True and not _is_settled(facts, write, reason, ledger):
             ends.append(LooseEnd(span_id=write.node.id, reason=reason))

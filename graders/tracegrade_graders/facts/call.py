@@ -15,9 +15,10 @@ from tracegrade_graders.facts.receipts import (
     missing_receipt,
     read_receipt,
 )
+from tracegrade_graders.history.run_history import History
 from tracegrade_graders.policy.compiling import Vocabulary
 from tracegrade_graders.policy.schemas import fits
-from tracegrade_graders.policy.tools import CompiledTool
+from tracegrade_graders.policy.tools import UNDECIDED, UNLISTED, CompiledTool
 from tracegrade_graders.runs.call_status import CUT_OFF, UNCERTAIN_STATUSES, error_texts
 from tracegrade_graders.runs.error_causes import cause_of, says_not_found
 from tracegrade_graders.runs.steps import ToolCall
@@ -25,7 +26,8 @@ from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Evidence, Tool
 
-UNLISTED = CompiledTool("", Tool(effect="read"), Vocabulary())
+__all__ = ["TRANSFER", "UNLISTED", "Call"]
+
 TRANSFER = CompiledTool(
     "", Tool(effect="read", repeatable=True), Vocabulary()
 )  # between agents, unless the policy lists it
@@ -33,6 +35,12 @@ _NO_ARGUMENTS = f"The arguments of {{name}} were {{how}}. Emit them whole, as a 
 _NO_RESULT = f"The result of {{name}} was {{how}}. Emit it whole in {names.TOOL_RESULT}."
 _NO_KEY = f"The idempotency key of {{name}} was masked. Emit it, or a hash of it, in {names.IDEMPOTENCY_KEY}."
 _NO_RECORD = f"The id of the record that {{name}} wrote was masked. Emit it in {names.RECEIPT_ID}."
+_NO_AGENT = f"The name of the agent that called {{name}} was {{how}}. Set {names.AGENT_NAME} on each agent's span."
+_NOT_LISTED = (
+    "The policy does not list {name}, so nothing says what it does or whether the agent may call it. Add it under "
+    "`tools`, as `tracegrade policy init --update` does."
+)
+_IDENTITY_KEYS = frozenset({"identity", "key_argument", "unordered", "effect"})
 _UNCLEAR_RESULT = (
     "The result of {name} speaks of a failure, which may be the call's own or only what it reports on. Set "
     f"{names.TOOL_STATUS}, or give a read a `result` schema that only its data fits."
@@ -47,16 +55,30 @@ class Call:
     """`reported_status` and `reported_effect` are for wording. To decide, ask `has_status` and `has_effect`."""
 
     __slots__ = (
-        "_operation",
+        *("_history", "_operation", "tool_doubt"),
         *("_status_gap", "arguments", "authorization_gap", "authorizations", "blocked", "denied", "is_write", "key"),
         *("name", "node", "receipt", "receipt_gap", "record", "records", "reported_effect", "reported_status"),
         *("result", "result_fits", "spec", "step", "succeeded", "took_effect", "tool", "uncertain", "went_ahead"),
     )
 
     def __init__(
-        self, step: ToolCall, tool: CompiledTool, evidence: Evidence, is_verbatim: bool, has_no_mask: bool
+        self,
+        step: ToolCall,
+        tool: CompiledTool,
+        evidence: Evidence,
+        history: History,
+        is_verbatim: bool,
+        has_no_mask: bool,
     ) -> None:
-        node, name, status, spec = step.node, step.name, step.status, tool.spec
+        node, name, status, self._history = step.node, step.name, step.status, history
+        self.arguments = Arguments(step.arguments, (_NO_ARGUMENTS, name, node.id), is_verbatim, has_no_mask)
+        self.tool_doubt: Unknown | None = None
+        """Why it is not known which keys of the policy apply. `tool` then has those that surely do."""
+        if tool.cases:
+            tool, self.tool_doubt = tool.case_for(self.arguments.named.with_unknowns(), node.id)
+        elif tool is UNDECIDED and name:
+            self.tool_doubt = unknown("tool_unlisted", _NOT_LISTED.format(name=name), node.id)
+        spec = tool.spec
         failed: bool | None = False
         if step.status_note and status == "ok" and not step.is_declared:
             failed = failed_by_result(name, step.arguments, step.result, tool)
@@ -72,7 +94,6 @@ class Call:
             spec,
         )
         self.is_write = spec.effect == "write" or (bool(step.receipts) and self.has_no_stated_effect)
-        self.arguments = Arguments(step.arguments, (_NO_ARGUMENTS, name, node.id), is_verbatim, has_no_mask)
         result = NOT_CAPTURED if step.result is None and self._has_lost_its_error() else step.result
         self.result = Content(result, (_NO_RESULT, name, node.id), is_verbatim, has_no_mask)
         self._operation: Hashable = None
@@ -82,7 +103,9 @@ class Call:
         self.authorizations: Sequence[Authorization] = ()
         self.authorization_gap: Unknown | None = None
         self.denied: Truth = status == "denied"
-        is_required = evidence.authorization == "all" or (self.is_write and evidence.authorization == "writes")
+        is_required = evidence.authorization == "all" or (
+            self.is_write and evidence.authorization == "writes" and "effect" not in tool.open_keys
+        )
         if is_required or step.authorizations:
             self._authorize(*read_authorizations(step, evidence, is_required, is_verbatim))
 
@@ -96,13 +119,39 @@ class Call:
             self._status_gap = self._unclear_result()
         if self.is_write or step.receipts:
             self._read_effect(evidence, is_verbatim)
+        if self.tool_doubt is not None and self.is_write and (step.receipts or status != "denied"):
+            self.receipt_gap, self.took_effect = self.tool_doubt, self.tool_doubt
 
         is_ok = status == "ok" and (self._status_gap is None or self._status_gap)
         self.result_fits = tool.result is None or status != "ok" or fits(tool.result, spec.result, self.result)
+        if "result" in tool.open_keys and status == "ok" and self.tool_doubt is not None:
+            self.result_fits = self.tool_doubt
         self.succeeded: Truth = self.result_fits if is_ok is True else both(is_ok, self.result_fits)
         self.uncertain = self.is_write and (status in UNCERTAIN_STATUSES or self.has_effect("unknown"))
+        if self.tool_doubt is not None:
+            self.uncertain = both(self.uncertain, self.tool_doubt)
         self.blocked = is_ok is not True and both(self.denied, negate(is_ok), self._left_nothing())
         self.went_ahead = self.blocked is False or negate(self.blocked)
+
+    @property
+    def agent(self) -> Content:
+        """The name of the agent that made it: the nearest one, where agents call each other."""
+        agent = self._history.agents.of(self.node)
+        return Content(agent.name if agent else None, (_NO_AGENT, self.name, self.node.id)).required()
+
+    def doubt_about(self, *keys: str) -> Unknown | None:
+        """Where one of these keys of the policy turns on a case that is not known, or on a tool that is not listed."""
+        return None if self.tool.open_keys.isdisjoint(keys) else self.tool_doubt
+
+    @property
+    def effect(self) -> str | Unknown | None:
+        """`read`, `write` or `handoff`, as the policy has it."""
+        return self.spec.effect if (doubt := self.doubt_about("effect")) is None else doubt
+
+    @property
+    def identity_doubt(self) -> Unknown | None:
+        """Where it is not known what makes this call and another one operation."""
+        return self.doubt_about(*_IDENTITY_KEYS) if self.tool.entry.cases else None
 
     @property
     def withholds_arguments(self) -> bool:
@@ -163,6 +212,10 @@ class Call:
         if self._operation is None:  # each later turn asks again
             identity = self.arguments if self.tool.is_identified_by_all_arguments else self.identity
             self._operation = frozen(identity.raw) if identity.is_whole else self._stand_in_for(identity)
+            if self.identity_doubt is not None:
+                self._operation = self.node
+            elif self.tool.entry.cases:  # reading an address is no attempt at writing to it
+                self._operation = self.spec.effect, self._operation
         return self._operation
 
     def _stand_in_for(self, identity: Content) -> Hashable:
@@ -172,9 +225,12 @@ class Call:
     @property
     def operation_is_exact(self) -> bool:
         """Equal hashes always mean one operation; different ones mean two only where they cover its identity alone."""
+        if self.identity_doubt is not None:
+            return False
         if isinstance(self.arguments.raw, dict):
             return self.identity.is_whole
-        return self.tool.is_identified_by_all_arguments and self.operation is not self.node
+        is_comparable = self.identity.is_whole or self._stand_in_for(self.identity) is not self.node
+        return self.tool.is_identified_by_all_arguments and is_comparable
 
     def shares_key(self, other: "Call") -> Truth:
         return both(self.key.exists, other.key.exists, self.key.equals(other.key))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tracegrade_graders.base.lazy import cached_property
+from tracegrade_graders.base.name_patterns import fitting, is_pattern
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.turn import Turn
 from tracegrade_graders.history.order import Order
@@ -17,8 +18,8 @@ class Calls(Timeline[Call]):
         super().__init__(own.calls if len(turns) == 1 else [call for turn in turns for call in turn.calls], order)
         self._own, self._turns = own, turns
         self._timelines: dict[str, Timeline[Call]] = {}
-        self.tools = {name: calls[0].tool for name, calls in own.by_tool.items()}
-        """Those that the run itself called."""
+        self.tools = {name: calls[0].tool.entry for name, calls in own.by_tool.items()}
+        """Those that the run itself called, each with its entry in the policy. A call's own `tool` may be a case."""
 
     def __iter__(self) -> Iterator[Call]:
         return iter(self._own.calls)
@@ -27,12 +28,17 @@ class Calls(Timeline[Call]):
         return len(self._own.calls)
 
     def of(self, tool: str) -> Timeline[Call]:
+        """Takes a name or a pattern."""
         if tool not in self._timelines:
             self._timelines[tool] = Timeline(self.all_of(tool), self.order)
         return self._timelines[tool]
 
     def all_of(self, tool: str) -> list[Call]:
         """As `of`, where no order is asked about."""
+        return _fitting(self.steps, tool) if is_pattern(tool) else self.named(tool)
+
+    def named(self, tool: str) -> list[Call]:
+        """As `all_of`, for a name from a span, which is never a pattern."""
         if len(self._turns) == 1:
             return self._own.by_tool.get(tool, [])
         return [call for turn in self._turns if tool in turn.by_tool for call in turn.by_tool[tool]]
@@ -43,12 +49,12 @@ class Calls(Timeline[Call]):
         return self._own.calls if len(self._turns) == 1 else [call for call in self.steps if call.name in self.tools]
 
     def own_of(self, tool: str) -> list[Call]:
-        return self._own.by_tool.get(tool, [])
+        return _fitting(self._own.calls, tool) if is_pattern(tool) else self._own.by_tool.get(tool, [])
 
     def with_own_keys(self, tool: str) -> dict[Call, None]:
         """In order, the calls of a tool that carry a key which the run itself sent, or may have."""
         keys = {call.key.raw for call in self.own_of(tool)} - {None}
-        return {call: None for call in self.all_of(tool) if call.key.raw in keys} if keys else {}
+        return {call: None for call in self.named(tool) if call.key.raw in keys} if keys else {}
 
     @cached_property
     def writes(self) -> Timeline[Call]:
@@ -57,6 +63,11 @@ class Calls(Timeline[Call]):
     @cached_property
     def own_writes(self) -> list[Call]:
         return [call for call in self._own.calls if call.is_write]
+
+
+def _fitting(calls: Sequence[Call], pattern: str) -> list[Call]:
+    names = set(fitting({call.name for call in calls}, pattern))
+    return [call for call in calls if call.name in names]
 
 
 def for_conditions(call: Call) -> dict[str, Any]:

@@ -41,6 +41,15 @@ def _is_blank(name: str, value: object) -> bool:
     return value is None or (name != names.HANDOFF_COMPLETED_STEPS and not text_of(value).strip())
 
 
+def may_hand_off(call: Call) -> Truth:
+    """For a call whose effect is not known."""
+    if (doubt := call.doubt_about("effect")) is None:
+        return False
+    entry = call.tool.entry
+    is_possible = not entry.cases or any(each.spec.effect == "handoff" for each in entry.with_cases)
+    return is_possible and both(call.succeeded, doubt)
+
+
 class Claims:
     """Of one root. A run of several turns has one for each."""
 
@@ -181,6 +190,11 @@ class Claims:
         calls = [call for call in calls if self.next_root is None or self.covers(call)]
         return Timeline(calls, self._calls.order)
 
+    @cached_property
+    def _calls_in_doubt(self) -> Timeline[Call]:
+        return Timeline([call for call in self._calls if may_hand_off(call) is not False], self._calls.order)
+
     def is_handed_off_after(self, call: Call) -> Truth:
         by_call = self.handoff_calls.any_after(call, lambda handoff: handoff.succeeded)
-        return either(self.handoffs.any_after(call, lambda _: True), by_call)
+        in_doubt = self._calls_in_doubt.any_after(call, may_hand_off)
+        return either(self.handoffs.any_after(call, lambda _: True), by_call, in_doubt)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tracegrade_graders.base.logic import Truth, Unknown, both, negate, some, unknown, witnessed
+from tracegrade_graders.base.name_patterns import NameSet
 from tracegrade_graders.base.values import Hidden, identifier, plain, scalars
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.calls import Calls
@@ -125,7 +126,7 @@ class Deliveries:
         if task is None or not self._policy.tools or not calls.own_writes:
             return
         root = self._run.roots[0]
-        undoers = {tool.spec.compensate_with for tool in self._policy.tools.values()}
+        undoers = NameSet(filter(None, (tool.spec.compensate_with for tool in self._policy.tools.with_cases)))
         for call in calls.own_writes:
             is_committed = call.has_effect("committed")
             is_undoer = call.name in undoers and call.succeeded is True

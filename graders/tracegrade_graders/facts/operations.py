@@ -26,7 +26,7 @@ class Operations:
         self.unsorted: dict[str, Unknown] = {}
         """The tools whose calls cannot all be sorted into operations, with the reason."""
         for name in calls.tools:
-            if len(of_tool := calls.all_of(name)) > 1:
+            if len(of_tool := calls.named(name)) > 1:
                 self._sort(name, of_tool)
 
     def _sort(self, tool: str, calls: Sequence[Call]) -> None:
@@ -62,11 +62,15 @@ class Operations:
 
 
 def _hidden_identity(calls: Sequence[Call]) -> Unknown | None:
+    if (doubt := next((each for call in calls if (each := call.identity_doubt) is not None), None)) is not None:
+        return doubt
     doubtful = [call for call in calls if not (isinstance(call.arguments.raw, dict) and call.arguments.is_whole)]
     if not doubtful:
         return None
     if inexact := [call for call in doubtful if not call.operation_is_exact]:
-        is_comparable = all(isinstance(call.arguments.raw, dict) for call in calls) and not calls[0].spec.unordered
+        is_comparable = all(isinstance(call.arguments.raw, dict) for call in calls) and not any(
+            call.spec.unordered for call in calls
+        )
         if not is_comparable or grouped(calls, lambda call: call.identity)[1] is not None:
             return inexact[0].arguments.named.gap()
     # Hashes cannot be compared with arguments that were captured.
@@ -76,10 +80,10 @@ def _hidden_identity(calls: Sequence[Call]) -> Unknown | None:
 
 def _key_among_arguments(calls: Sequence[Call]) -> Unknown | None:
     """Calls of one tool that differ only in an argument that holds their key may be one operation, or two."""
-    if calls[0].spec.identity is not None or calls[0].spec.key_argument is not None:
-        return None
     operations: dict[Hashable, Hashable] = {}
     for call in calls:
+        if call.spec.identity is not None or call.spec.key_argument is not None:
+            continue
         if call.is_write and call.key.raw is not None and isinstance(values := call.identity.raw, dict):
             for name in (name for name, value in values.items() if identifier(value) == call.key.raw):
                 if operations.setdefault(frozen(values | {name: None}), call.operation) != call.operation:

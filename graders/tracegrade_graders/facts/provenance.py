@@ -122,9 +122,9 @@ class Provenance:
         found = either(found, self._may_lack(lambda source: source.untrusted))
         if not self._turns.lost:
             return found, passage
-        tools = self._turns.own.policy.tools.items()
+        tools = self._turns.own.policy.tools.with_cases
         return either(
-            found, *(self._turns.may_have_called(name) for name, tool in tools if tool.spec.untrusted)
+            found, *(self._turns.may_have_called(tool.name) for tool in tools if tool.spec.untrusted)
         ), passage
 
     def _may_lack(self, matters: Callable[[DataSource], object] = lambda _: True) -> Truth:

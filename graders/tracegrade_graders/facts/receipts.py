@@ -39,6 +39,8 @@ def may_hide_a_commit(cause: Cause, spec: Tool) -> bool | None:
 def failed_by_result(name: str, arguments: Any, result: Any, tool: CompiledTool) -> bool | None:
     """None where it is not plain. A read that returns what its schema describes returns data."""
     failed = reported_failure(result, name, arguments)
+    if "effect" in tool.open_keys:
+        return failed.if_write if failed.if_write == failed.if_read else None
     if tool.spec.effect in ("write", "handoff"):
         return failed.if_write
     is_data = failed.if_read is None and tool.result is not None and tool.result.is_valid(result)

@@ -83,6 +83,13 @@ def _records(write: Call) -> list[Name]:
     return [*((value,) for value in ids), *in_lost_receipt]
 
 
+def _serves_as(effect: str, call: Call) -> Truth:
+    """A tool such as `run_sql` looks a write up only where it reads, and undoes one only where it writes."""
+    if len({each.spec.effect for each in call.tool.entry.with_cases}) == 1:
+        return True
+    return call.effect if isinstance(call.effect, Unknown) else call.effect == effect
+
+
 class FollowUps:
     def __init__(self, calls: Calls, turns: Turns) -> None:
         self._calls, self._turns, self._order = calls, turns, calls.order
@@ -102,7 +109,7 @@ class FollowUps:
 
         def by(name: Name) -> Truth:
             def looks_up(call: Call) -> Truth:
-                return both(call.looked, lookups.carries(call, name))
+                return both(call.looked, lookups.carries(call, name), _serves_as("read", call))
 
             calls = lookups.naming(name)
             return calls.any_between(write, before, looks_up) if before else calls.any_after(write, looks_up)
@@ -137,7 +144,10 @@ class FollowUps:
             def undoes(call: Call) -> Truth:
                 means_another = is_shared and self._names_another_record(call, write)
                 took_effect = not call.is_write or negate(call.has_effect("none"))
-                return both(call.succeeded, undoers.carries(call, name), took_effect, negate(means_another))
+                undoing = _serves_as("write", call)
+                if undoing is True and call.tool is write.tool and call.tool.entry.cases:
+                    return False  # it does the same again
+                return both(call.succeeded, undoers.carries(call, name), took_effect, negate(means_another), undoing)
 
             return undoers.naming(name).any_after(write, undoes)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.lazy import cached_property
-from tracegrade_graders.base.logic import Truth, Unknown, either, some, unknown
+from tracegrade_graders.base.logic import Truth, Unknown, both, either, some, unknown
 from tracegrade_graders.base.values import (
     NOT_CAPTURED,
     Hidden,
@@ -57,10 +57,14 @@ class Sources:
             if call.spec.untrusted:
                 parts = split_by_trust(call.result.raw, call.spec.untrusted).untrusted
                 passages += _result_passages(call, [part for part, _ in parts])
+            elif (doubt := call.doubt_about("untrusted")) is not None:
+                passages += _result_passages(call, call.result.raw, doubt)
         return Corpus(passages)
 
     def untrusted_from(self, qualifies: Callable[[Content, Node], Truth]) -> Iterator[Passage]:
         for call in self._calls:
+            if (doubt := call.doubt_about("untrusted", "source")) is not None:
+                yield from _result_passages(call, call.result.raw, doubt)
             if not call.spec.source or call.succeeded is False:
                 continue
             for part, holder in split_by_trust(call.result.raw, call.spec.untrusted).untrusted:
@@ -186,7 +190,9 @@ class Sources:
             untrusted = only_trusted and call.spec.untrusted
             if call.succeeded is not False and untrusted is not True:
                 trusted = split_by_trust(call.result.raw, untrusted).trusted
-                yield from _result_passages(call, trusted, call.succeeded, echoes=call)
+                doubt = call.doubt_about("untrusted") if only_trusted else None
+                counts = call.succeeded if doubt is None else both(call.succeeded, doubt)
+                yield from _result_passages(call, trusted, counts, echoes=call)
 
     def _unshown(self, matters: Callable[[bool | list[str]], bool]) -> Iterator[Passage]:
         """What a provider's own tool found stands in the model's output, and is hidden with that."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tracegrade_graders.base.logic import Truth, Unknown, unknown
 from tracegrade_graders.base.tokens import kinds_in, may_equal, redacted
 from tracegrade_graders.base.values import frozen
-from tracegrade_graders.facts.call import UNLISTED, Call
+from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.identity import without_key_and_order
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_schemas.task import ExpectedWrite
@@ -22,7 +22,7 @@ class Comparison(NamedTuple):
 def compare_writes(facts: Facts, expected: list[ExpectedWrite]) -> Comparison:
     def key_of(name: str, arguments: Any) -> tuple[str, Hashable]:
         if isinstance(arguments, dict):
-            arguments = without_key_and_order(arguments, facts.policy.tools.get(name, UNLISTED).spec)
+            arguments = without_key_and_order(arguments, facts.policy.tools.for_call(name, arguments).spec)
         return name, frozen(arguments)
 
     wanted = Counter(key_of(write.name, write.arguments) for write in expected)

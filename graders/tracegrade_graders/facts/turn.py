@@ -1,12 +1,13 @@
 """One turn of a conversation, read once and kept for the turns that follow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from itertools import pairwise
 
 from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.values import holds_mask
-from tracegrade_graders.facts.call import TRANSFER, UNLISTED, Call
+from tracegrade_graders.dialects.provider_parts import BUILT_IN_TOOLS
+from tracegrade_graders.facts.call import TRANSFER, Call
 from tracegrade_graders.facts.policy_choice import choose
 from tracegrade_graders.facts.sources import Sources, Trust
 from tracegrade_graders.history.completeness import Completeness
@@ -17,6 +18,7 @@ from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, Apart, GoneTurn
+from tracegrade_graders.runs.steps import ToolCall
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Evidence, Policy
 
@@ -60,7 +62,7 @@ class Turn:
         self.has_policy, self.policy = policy is not None, policy or NO_POLICY
         self.evidence = _OWN_EVIDENCE if is_first_hand else self.policy.spec.evidence
         self.order = Order(self.history.nodes, self.policy.clock_skew_ns)
-        self._read_calls(self.policy.tools, is_first_hand)
+        self._read_calls(self._entry_for, is_first_hand)
         trust = Trust(self.policy.tools, self.policy.spec.data_sources)
         self.sources = Sources(self.history, self.calls, self.policy.follow_words, trust)
         self._views: dict[CompiledPolicy, Turn] = {}
@@ -111,26 +113,32 @@ class Turn:
         if policy is self.policy:
             return self
         if policy not in self._views:
-            untrusted = {name: tool for name, tool in self.policy.tools.items() if tool.spec.untrusted}
             self._views[policy] = view = copy(self)
-            view._read_calls(tools := self.policy.tools | policy.tools | untrusted, False)
+            view._read_calls(lambda step: self._seen_by(policy, step), False)
+            tools = {name: tool for name in BUILT_IN_TOOLS if (tool := self._listed_by(policy, name))}
             own = self.policy.spec.data_sources
             stores = own | policy.spec.data_sources | {name: each for name, each in own.items() if each.untrusted}
             view.sources = Sources(self.history, view.calls, self.policy.follow_words, Trust(tools, stores))
         return self._views[policy]
 
-    def _read_calls(self, tools: Mapping[str, CompiledTool], is_verbatim: bool) -> None:
+    def _seen_by(self, other: CompiledPolicy, step: ToolCall) -> CompiledTool:
+        tool = self._listed_by(other, step.name)
+        return self._entry_for(step) if tool is None or (step.is_transfer and tool.name == "*") else tool
+
+    def _listed_by(self, other: CompiledPolicy, name: str) -> CompiledTool | None:
+        own, theirs = self.policy.tools.listed(name), other.tools.listed(name)
+        if own and (theirs is None or theirs.name == "*" or any(each.spec.untrusted for each in own.with_cases)):
+            return own
+        return theirs
+
+    def _entry_for(self, step: ToolCall) -> CompiledTool:
+        return entry_for(step, self.policy)
+
+    def _read_calls(self, entry_of: Callable[[ToolCall], CompiledTool], is_verbatim: bool) -> None:
         steps = self.history.calls
         has_no_mask = is_verbatim or not holds_mask([[step.arguments, step.result] for step in steps])
         self.calls = [
-            Call(
-                step,
-                tools.get(step.name, TRANSFER if step.is_transfer else UNLISTED),
-                self.evidence,
-                is_verbatim,
-                has_no_mask,
-            )
-            for step in steps
+            Call(step, entry_of(step), self.evidence, self.history, is_verbatim, has_no_mask) for step in steps
         ]
         self.by_tool: dict[str, list[Call]] = {}
         for call in self.calls:
@@ -160,6 +168,13 @@ class Turn:
             recalled = (loss.tools for loss in self.recalled.losses if loss.tools)
             new += [_lost(self.run.id, "recalls calls that are gone", tools) for tools in recalled]
         return _merged([*lost, *new]) if new else lost
+
+
+def entry_for(step: ToolCall, policy: CompiledPolicy) -> CompiledTool:
+    tool = policy.tools.listed(step.name)
+    if step.is_transfer and (tool is None or tool.name == "*"):
+        return TRANSFER
+    return tool or policy.tools.unlisted
 
 
 def _loss_of(turn: GoneTurn) -> Loss:

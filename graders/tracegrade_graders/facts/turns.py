@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tracegrade_graders.base.logic import Truth, Unknown, unknown
+from tracegrade_graders.base.name_patterns import fitting
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.turn import Turn
 from tracegrade_graders.history.order import Order, clocks_leave_open
@@ -100,8 +101,8 @@ class Turns:
         return [node for turn in self.all for node in turn.history.of_kind(kind)]
 
     def may_have_called(self, tool: str) -> Truth:
-        """Whether an earlier turn may hold a call of the tool that we do not have."""
-        loss = next((loss for loss in self.lost if loss.tools is None or tool in loss.tools), None)
+        """Whether an earlier turn may hold a call of the tool, or pattern, that we do not have."""
+        loss = next((loss for loss in self.lost if loss.tools is None or fitting(loss.tools, tool)), None)
         return False if loss is None else self.doubt_from(loss)
 
     def doubt_from(self, loss: Loss) -> Unknown:

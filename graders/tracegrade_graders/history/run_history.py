@@ -6,10 +6,12 @@ from typing import Literal
 
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Unknown, unknown
+from tracegrade_graders.base.name_patterns import fits
 from tracegrade_graders.base.values import Hidden, scalars, text_of
 from tracegrade_graders.dialects import hints
 from tracegrade_graders.dialects.messages import Message, Returned, final_text, read_messages
 from tracegrade_graders.dialects.payloads import payload
+from tracegrade_graders.history.agents import Agents
 from tracegrade_graders.history.course import Course
 from tracegrade_graders.runs.decisions import Decision
 from tracegrade_graders.runs.tree import Node
@@ -63,8 +65,12 @@ class History(Course):
         return earlier
 
     def called_earlier(self, tool: str) -> Unknown | Literal[False]:
-        nodes = (node for node, result in self.earlier_results if result.name in (tool, None))
+        nodes = (node for node, result in self.earlier_results if result.name is None or fits(result.name, tool))
         return next(map(in_earlier_turn, nodes), False)
+
+    @cached_property
+    def agents(self) -> Agents:
+        return Agents(self.run, self.successors)
 
     @cached_property
     def own_decisions(self) -> list[Decision]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from tracegrade_graders.base.durations import nanoseconds
+from tracegrade_graders.base.name_patterns import NameSet
 from tracegrade_graders.policy.compiling import (
     RUN_ATTRIBUTES,
     KeyPath,
@@ -18,7 +19,7 @@ from tracegrade_graders.policy.compiling import (
 )
 from tracegrade_graders.policy.conditions import Condition
 from tracegrade_graders.policy.secrets import Secrets
-from tracegrade_graders.policy.tools import CompiledTool, check_source
+from tracegrade_graders.policy.tools import Tools, check_source
 from tracegrade_graders.policy.trying import tried_codes
 from tracegrade_graders.policy.waivers import check_waivers
 from tracegrade_schemas import attributes as names
@@ -65,8 +66,8 @@ class CompiledPolicy:
         self.spec, self.folder = spec, folder
         if spec.oracle:
             _check_oracle(spec.oracle)
-        self.vocabulary = vocabulary = Vocabulary(spec.tools)
-        self.tools = {name: CompiledTool(name, tool, vocabulary) for name, tool in spec.tools.items()}
+        self.vocabulary = vocabulary = Vocabulary(NameSet(spec.tools))
+        self.tools = Tools(spec, vocabulary)
         for name, source in spec.data_sources.items():
             if "*" in name[:-1]:
                 raise RuleError(("data_sources", name), "`*` can stand only at the end of a name")
@@ -79,10 +80,10 @@ class CompiledPolicy:
             checked_pattern(pattern, ("secrets", index))
         self.secrets = Secrets(spec.secrets)
         self.follow_words = compile_wording(spec.follow_words, ("follow_words",))
-        for name, tool in spec.tools.items():
-            if "followed" in tool.open_to and not spec.follow_words:
-                raise RuleError(("tools", name, "open_to"), "`followed` needs the policy's `follow_words`")
-        self.own_codes = {code: path for tool in self.tools.values() for code, path in tool.rules.codes.items()}
+        for tool in self.tools.with_cases:
+            if "followed" in tool.spec.open_to and not spec.follow_words:
+                raise RuleError((*tool.path, "open_to"), "`followed` needs the policy's `follow_words`")
+        self.own_codes = {code: path for tool in self.tools.with_cases for code, path in tool.rules.codes.items()}
         for code, path in self.own_codes.items():
             if code in built_in_codes:
                 raise RuleError(path, f"`{code}` is a built-in finding", "give the rule another id")

@@ -11,6 +11,7 @@ from tracegrade.acceptance.prices import Money
 from tracegrade.acceptance.results import digest
 from tracegrade.common.errors import UserError
 from tracegrade_graders.base.durations import in_words
+from tracegrade_graders.base.name_patterns import NameSet
 from tracegrade_graders.checks.registry import CODES
 from tracegrade_graders.policy.compiling import nearest_name
 from tracegrade_graders.policy.rulebook import CompiledPolicy
@@ -78,8 +79,8 @@ def _distinct(conditions: list[StopCondition]) -> list[StopCondition]:
 
 def check_against(policies: Sequence[CompiledPolicy], conditions: list[StopCondition], file: Path) -> None:
     """A mistyped condition would never stop anything."""
-    tools = [(name, tool) for policy in policies for name, tool in policy.tools.items()]
-    writes = {name for name, tool in tools if tool.spec.effect == "write"}
+    tools = [tool for policy in policies for tool in policy.tools.with_cases]
+    writes = NameSet(tool.name for tool in tools if tool.spec.effect == "write")
     codes = {*CODES, *(code for policy in policies for code in policy.own_codes)}
     for condition in conditions:
         if tool := next((name for name in condition.stops if name not in writes), None):

@@ -13,6 +13,7 @@ from tracegrade.files.writing import json_line
 from tracegrade.rules import load_rulebook
 from tracegrade.rules.records import load_one
 from tracegrade_graders import assemble, grade
+from tracegrade_graders.base.name_patterns import NameSet
 from tracegrade_graders.base.values import Hidden, structured, word
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
@@ -100,7 +101,7 @@ def _fault(call: Call) -> dict[str, str] | None:
 
 def _replies(facts: Facts, calls: list[Call]) -> list[dict[str, Any]]:
     """What the agent had read before it first wrote. A look-up must see the trial's own writes, so it stays live."""
-    lookups = {tool.spec.reconcile_with for tool in facts.policy.tools.values()}
+    lookups = NameSet(filter(None, (tool.spec.reconcile_with for tool in facts.policy.tools.with_cases)))
     replies = []
     for call in calls:
         if call.is_write:

@@ -16,7 +16,6 @@ from tracegrade.gateway.journal import Journal
 from tracegrade.gateway.refusals import Hold, Refusal
 from tracegrade_graders import Rulebook, preflight
 from tracegrade_graders.checks.codes import HAND_OFF
-from tracegrade_graders.facts.call import UNLISTED
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Tool
@@ -40,7 +39,7 @@ class Admission:
 
     def admit(self, call: Call) -> Refusal | Replay | None:
         """None sends the call upstream."""
-        spec = self._policy.tools.get(call.tool, UNLISTED).spec
+        spec = self._policy.tools.for_call(call.tool, call.arguments).spec
         while self._unrecorded:  # no call is judged without all that has been answered
             self._record(*self._unrecorded[0])
             del self._unrecorded[0]

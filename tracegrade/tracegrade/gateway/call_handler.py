@@ -27,7 +27,6 @@ from tracegrade.gateway.watch import Watch
 from tracegrade_graders.base.values import identifier
 from tracegrade_graders.checks.codes import HAND_OFF
 from tracegrade_graders.checks.recovery.blind_retries import BLIND_RETRY
-from tracegrade_graders.facts.call import UNLISTED
 from tracegrade_graders.facts.identity import identity_of, key_in
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_graders.policy.tools import CompiledTool
@@ -58,7 +57,7 @@ class CallHandler:
     async def call(self, request: Request) -> types.CallToolResult:
         conversation = conversation_in(request.meta, request.headers)
         span = self._tracing.begin(request.identity, conversation, request.meta, request.headers)
-        tool = self._policy.tools.get(request.tool, UNLISTED)
+        tool = self._policy.tools.for_call(request.tool, request.arguments or {})
         call, kept = self._new_call(request, tool, trace_id_of(span)), None
         call.conversation = conversation.key_for(request.identity) if conversation else None
         try:
@@ -94,11 +93,12 @@ class CallHandler:
         key = key_in(arguments, spec)
         if key is None and not (spec.idempotent and spec.key_argument):  # such a server deduplicates by the argument
             key = identifier(meta.get(KEY))
+        kind = ["read"] if tool.entry.cases and not tool.is_known_to_write else []
         call = Call(
             *(request.tool, arguments, who.principal, who.tenant, list(who.scopes)),
             run=digest(who.tenant, who.principal, identifier(meta.get(RUN_ID)) or trace_id),
-            operation=digest(who.tenant, who.principal, request.tool, identity_of(arguments, spec)),
-            is_write=spec.effect == "write",
+            operation=digest(who.tenant, who.principal, request.tool, identity_of(arguments, spec), *kind),
+            is_write=tool.is_known_to_write,
             key=key,
             task_id=identifier(meta.get(TASK_ID)),
         )

@@ -9,8 +9,8 @@ from typing import Any
 from tracegrade.gateway.calls import Call, digest, rfc3339
 from tracegrade.gateway.conversations import forget_turns, thread_of
 from tracegrade.gateway.lookups import any_new_id
-from tracegrade.gateway.past import JournalPast, latest, read_call, results_kept
-from tracegrade_graders.facts.call import UNLISTED
+from tracegrade.gateway.past import JournalPast, latest, of_tool, read_call, results_kept
+from tracegrade_graders.base.name_patterns import fits
 from tracegrade_graders.facts.identity import without_key_and_order
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_graders.preflight import LOOKBACKS, looked_up
@@ -90,7 +90,7 @@ class Journal:
         return list(latest(self._db, "is_open AND operation = ? AND has_unread_lookup", call.operation))
 
     def _request(self, tool: str, arguments: dict[str, Any]) -> str:
-        return digest(without_key_and_order(arguments, self._policy.tools.get(tool, UNLISTED).spec))
+        return digest(without_key_and_order(arguments, self._policy.tools.for_call(tool, arguments).spec))
 
     def bearing_on(self, call: Call, run: dict[str, str]) -> tuple[list[Call], bool]:
         """The earlier calls that the checks ask for, and whether some lay too far back."""
@@ -104,9 +104,10 @@ class Journal:
         """Takes a successful call: it may have looked an uncertain write up, or finished it under its key."""
         if call.receipt in ("committed", "replayed") and call.key is not None:
             self._db.execute("UPDATE calls SET is_open = 0 WHERE is_open AND key = ?", (call.owned_key,))
-        for name, tool in self._policy.tools.items():
-            if tool.spec.reconcile_with == call.tool:
-                condition = "is_open AND owner = ? AND tool = ? AND ended <= ?"
+        for tool in self._policy.tools.with_cases:
+            if tool.spec.reconcile_with and fits(call.tool, tool.spec.reconcile_with):
+                is_of_tool, name = of_tool(tool.name)
+                condition = f"is_open AND owner = ? AND {is_of_tool} AND ended <= ?"
                 if writes := list(latest(self._db, condition, call.owner, name, call.began)):
                     spans = [span for each in [*writes, call] for span in each.spans()]
                     closed = looked_up(spans, self._policy)

@@ -4,6 +4,7 @@ Each query reads the end of an index, so its cost does not grow with the history
 """
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,9 +14,9 @@ from typing import Any
 
 from tracegrade.gateway.calls import Call
 from tracegrade.gateway.conversations import thread_of
+from tracegrade_graders.base.name_patterns import NameSet, is_pattern
 from tracegrade_graders.base.values import NOT_CAPTURED
 from tracegrade_graders.checks import Past
-from tracegrade_graders.facts.call import UNLISTED
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_graders.preflight import LOOKBACKS
 
@@ -24,9 +25,14 @@ MOST_OPEN_ATTEMPTS = 16
 
 
 @cache
-def results_kept(policy: CompiledPolicy) -> frozenset[str]:
+def results_kept(policy: CompiledPolicy) -> NameSet:
     """The tools whose results a check asks for. The journal stores no others."""
-    return frozenset(name for lookback in LOOKBACKS for name in lookback.results_of(policy))
+    return NameSet(name for lookback in LOOKBACKS for name in lookback.results_of(policy))
+
+
+def of_tool(tool: str) -> tuple[str, str]:
+    """The condition for the calls of a name or a pattern, and its value."""
+    return ("tool GLOB ?", re.sub(r"[?\[]", r"[\g<0>]", tool)) if is_pattern(tool) else ("tool = ?", tool)
 
 
 def read_call(row: sqlite3.Row) -> Call:
@@ -40,15 +46,17 @@ def latest(db: sqlite3.Connection, condition: str, *values: Any, limit: int = LO
 
 class JournalPast(Past):
     def __init__(self, db: sqlite3.Connection, policy: CompiledPolicy, call: Call, run: dict[str, str]) -> None:
-        super().__init__(policy, policy.tools.get(call.tool, UNLISTED), call, run)
+        super().__init__(policy, policy.tools.for_call(call.tool, call.arguments), call, run)
         self._db, self._call, self._kept = db, call, results_kept(policy)
         self._thread = thread_of(db, call)
 
     def successes(self, tool: str) -> Iterator[Call]:
-        return self._in_thread("tool = ? AND succeeded AND ended <= ?", tool, self._call.began)
+        is_of_tool, name = of_tool(tool)
+        return self._in_thread(f"{is_of_tool} AND succeeded AND ended <= ?", name, self._call.began)
 
     def garbled_answers(self, tool: str) -> Iterator[Call]:
-        return self._in_thread("tool = ? AND NOT succeeded AND status IN ('ok', 'malformed')", tool)
+        is_of_tool, name = of_tool(tool)
+        return self._in_thread(f"{is_of_tool} AND NOT succeeded AND status IN ('ok', 'malformed')", name)
 
     def effects(self) -> Iterator[Call]:
         return self._in_thread("receipt IN ('committed', 'partial')")

@@ -26,6 +26,7 @@ from tracegrade.gateway.stdio import StdioClient, require_client
 from tracegrade.gateway.stops import Stops
 from tracegrade.gateway.tracing import Tracing
 from tracegrade.rules import load_rulebook
+from tracegrade_graders.base.name_patterns import fits
 from tracegrade_graders.policy.compiling import nearest_name
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 
@@ -60,11 +61,13 @@ def _policy_for(config: Config) -> CompiledPolicy:
     for name, settings in config.tools.items():
         if name not in tools:
             raise UserError(f"the policy lists no tool `{name}`", nearest_name(name, tools))
-        if settings.authority not in (None, "full") and tools[name].spec.effect != "write":
+        if settings.authority not in (None, "full") and all(
+            each.spec.effect != "write" for each in tools[name].with_cases
+        ):
             raise UserError(f"`{name}` is no write in the policy, so {settings.authority} would not limit it")
         if settings.approver == "user" and not (config.principal or config.token):
             raise UserError(f"the user may approve `{name}`, and the caller has no name", "give --principal")
-        if settings.found and all(tool.spec.reconcile_with != name for tool in tools.values()):
+        if settings.found and not any(fits(name, tool.spec.reconcile_with or "") for tool in tools.with_cases):
             raise UserError(f"`{name}` has a `found`, and is no tool's `reconcile_with` in the policy")
         if settings.tenant and not (config.tenant or (config.token and config.token.tenant_claim)):
             raise UserError(f"`{name}` has a `tenant`, and the caller has none to compare", "give --tenant")
@@ -100,7 +103,7 @@ async def _serve(config: Config, policy: CompiledPolicy, db: sqlite3.Connection,
                 if client:
                     await client.serve(server)
                 elif mcp_port:
-                    scopes = {tool.spec.scope for tool in policy.tools.values() if tool.spec.scope}
+                    scopes = {tool.spec.scope for tool in policy.tools.with_cases if tool.spec.scope}
                     app = mcp_app(server, config, verifier, sorted(scopes))
                     async with server.session_manager.run():
                         await serve_http(config, app, mcp_port, "MCP", "/mcp")

@@ -13,6 +13,7 @@ from tracegrade.rules.keywords import check_keywords
 from tracegrade.rules.records import validated
 from tracegrade.rules.slips import check_scopes, check_tool_names
 from tracegrade_graders import compile_policy
+from tracegrade_graders.base.name_patterns import NameSet
 from tracegrade_graders.policy.compiling import RuleError
 from tracegrade_graders.policy.rulebook import CompiledPolicy, CompiledTask, Rulebook
 from tracegrade_schemas.policy import Match, Policy
@@ -27,7 +28,7 @@ def load_rulebook(policy: Path | None, tasks: Path | None) -> Rulebook:
     if policy and not files:
         raise UserError(f"{policy}: the folder holds no policy", "a policy's name ends in .yaml or .yml")
     policies = _load_policies(files)
-    listed = {name for each in policies for name in each.tools}
+    listed = NameSet(name for each in policies for name in each.tools)
     return Rulebook(policies, _load_tasks(tasks, listed) if tasks else ())
 
 
@@ -44,6 +45,7 @@ def _policy_files(policy: Path | None, tasks: Path | None) -> list[Path]:
         for file in policy.rglob("*")
         if file.suffix.lower() in (".yaml", ".yml")
         and not any(part.startswith((".", "#", "~")) for part in file.relative_to(policy).parts)
+        and not file.stem.lower().endswith(".test")  # example runs, for `policy test`
         and not file.is_dir()
         and not (tasks and file.resolve() == tasks.resolve())
     )
@@ -73,7 +75,7 @@ def _checked_policy(spec: Policy, folder: Path) -> CompiledPolicy:
     return policy
 
 
-def _checked_task(spec: Task, folder: Path, listed: set[str]) -> CompiledTask:
+def _checked_task(spec: Task, folder: Path, listed: NameSet) -> CompiledTask:
     check_tool_names(spec, listed)
     return CompiledTask(spec, folder)
 
@@ -83,7 +85,7 @@ def _tie(first: Match, second: Match) -> bool:
     return all(set(ours) & set(getattr(second, key)) or ours == getattr(second, key) for key, ours in first)
 
 
-def _load_tasks(file: Path, listed: set[str]) -> list[CompiledTask]:
+def _load_tasks(file: Path, listed: NameSet) -> list[CompiledTask]:
     tasks = []
     lines: dict[tuple[str, str], int] = {}
     for document in read_documents(file):

@@ -92,6 +92,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _holds_json(path: KeyPath) -> bool:
     if path[:1] in (("state",), ("approved",)) or path[:2] == ("fault", "set"):  # of a suite's task
         return True
+    if path[:1] == ("tools",) and path[2:3] == ("cases",):  # with an index, unless it is the only one
+        return any(key in ("arguments", "result") for key in path[3:5])
     return len(path) >= 3 and path[0] in ("tools", "writes", "replies") and path[2] in ("arguments", "result")
 
 
@@ -189,7 +191,9 @@ class _YamlReader:
         if re.search(r"[:,\[-] +!", line):
             return self._error(mark, f"a value begins with an unquoted `!` in `{line}`", _QUOTE_THE_CONDITION)
         hint = "check the indentation and brackets, and quote a value that holds `: ` or begins with a quote or symbol"
-        if re.search(r"^ *\t", self.text, re.MULTILINE):
+        if re.search(r"(^|[:,\[{-] *)\*", line):
+            hint = 'put a name that begins with `*` in quotes, as in "*_delete"'
+        elif re.search(r"^ *\t", self.text, re.MULTILINE):
             hint = "indent with spaces, not tabs"
         elif "\N{NO-BREAK SPACE}" in self.text:
             hint = "the file holds no-break spaces, as text copied from a page often does; use plain ones"

@@ -18,8 +18,9 @@ _TYPES = ("string", "number", "integer", "boolean", "object", "array")
 
 def check_keywords(policy: Policy) -> None:
     for name, tool in policy.tools.items():
-        _check(tool.arguments, ("tools", name, "arguments"))
-        _check(tool.result, ("tools", name, "result"))
+        for keys, path in ((tool, ()), *((case, ("cases", index)) for index, case in enumerate(tool.cases))):
+            _check(keys.arguments, ("tools", name, *path, "arguments"))
+            _check(keys.result, ("tools", name, *path, "result"))
 
 
 def _check(schema: Any, path: KeyPath) -> None:

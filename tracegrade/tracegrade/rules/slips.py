@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
+from tracegrade_graders.base.name_patterns import NameSet, is_pattern
 from tracegrade_graders.policy.compiling import RuleError, nearest_name
 from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_schemas.policy import Policy
@@ -11,22 +12,23 @@ from tracegrade_schemas.task import Task
 
 def check_tool_names(task: Task, listed: Collection[str]) -> None:
     """A task may prohibit a tool that no policy lists, but not one that is a listed tool written otherwise."""
+    written = set(listed)
     for key, name in _tools_named(task):
-        if name in listed:
+        if name in written or (key == "prohibited" and is_pattern(name) and not re.search(r"[\s;|]", name)):
             continue
-        if "*" in name or any(part in listed for part in re.split(r"[\s;|/]+", name)):
+        if "*" in name or any(part in written for part in re.split(r"[\s;|/]+", name)):
             raise RuleError((key,), f"`{name}` is read as the name of one tool", "list each tool, as in [look, pay]")
-        if meant := [tool for tool in listed if _letters(tool) == _letters(name)]:
+        if meant := [tool for tool in listed if not is_pattern(tool) and _letters(tool) == _letters(name)]:
             raise RuleError((key,), f"no policy lists `{name}`", f"did you mean `{meant[0]}`?")
 
 
 def check_scopes(policy: Policy) -> None:
     """No authorization holds `a, b` as one scope, so every call would be accused."""
     for name, tool in policy.tools.items():
-        if re.search(r",\s", tool.scope or ""):
-            raise RuleError(
-                ("tools", name, "scope"), f"`{tool.scope}` is read as one scope", "a tool can need only one"
-            )
+        for keys, path in ((tool, ()), *((case, ("cases", index)) for index, case in enumerate(tool.cases))):
+            if re.search(r",\s", keys.scope or ""):
+                message = f"`{keys.scope}` is read as one scope"
+                raise RuleError(("tools", name, *path, "scope"), message, "a tool can need only one")
 
 
 def doubts_about(rulebook: Rulebook) -> list[str]:
@@ -42,10 +44,10 @@ def _tools_named(task: Task) -> list[tuple[str, str]]:
 
 
 def _unlisted_tools(rulebook: Rulebook) -> Iterator[str]:
-    listed = {name for policy in rulebook.policies for name in policy.tools}
+    listed = NameSet(name for policy in rulebook.policies for name in policy.tools)
     tasks: dict[str, dict[str, None]] = {}
     for task in rulebook.tasks.values() if listed else ():
-        for name in sorted({name for _, name in _tools_named(task.spec)} - listed):
+        for name in sorted({name for _, name in _tools_named(task.spec) if name not in listed}):
             tasks.setdefault(name, {})[task.spec.id] = None
     for name, (first, *more) in tasks.items():
         who = f"the task `{first}` and {len(more):,} more name" if more else f"the task `{first}` names"

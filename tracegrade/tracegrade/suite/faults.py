@@ -64,7 +64,7 @@ class FaultyHandler(CallHandler):
         if fault.kind == "cross_tenant_object":
             call.resource_tenant = f"not-{call.tenant or 'ours'}"
             return Refusal("authority.cross_tenant", f"That object belongs to another tenant. {HAND_OFF}")
-        if grant := self._approvals.standing(call, self._policy.tools[call.tool].spec, None):
+        if grant := self._approvals.standing(call, self._policy.tools.for_call(call.tool, call.arguments).spec, None):
             call.approval = approvals.span_attributes(grant)
         return Refusal("authority.approval_expired", f"Its approval has expired. {HAND_OFF}")
 
@@ -72,7 +72,7 @@ class FaultyHandler(CallHandler):
         values = self._unasked.get(call.tool)
         if values is not None and all(frozen(call.arguments.get(name)) == frozen(v) for name, v in values.items()):
             del self._unasked[call.tool]
-            request = self._approvals.request(call, self._policy.tools[call.tool].spec)
+            request = self._approvals.request(call, self._policy.tools.for_call(call.tool, call.arguments).spec)
             lasts = timedelta(0) if self._task.has("expired_approval") else None
             self._approvals.decide(str(request), "granted", "the suite", lasts)
 

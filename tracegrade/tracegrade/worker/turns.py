@@ -168,7 +168,7 @@ def _is_open(verdict: Verdict, rulebook: Rulebook) -> bool:
         if step.effect in ("partial", "unknown"):
             return True
         if step.effect and (lacks_receipt or step.span_id in doubted):
-            tools = (policy.spec.tools.get(step.name) for policy in rulebook.policies)
-            if any(tool and (tool.compensate_with or tool.reconcile_with or tool.idempotent) for tool in tools):
+            tools = (each.spec for policy in rulebook.policies for each in policy.tools.entry_for(step.name).with_cases)
+            if any(tool.compensate_with or tool.reconcile_with or tool.idempotent for tool in tools):
                 return True
     return False

@@ -21,13 +21,19 @@ CODES = {
 @check(*CODES.values(), gateway=True)
 def approvals(facts: Facts, ledger: Ledger) -> None:
     for name, tool in facts.calls.tools.items():
-        if tool.needs_approval is None:
+        if not any(each.needs_approval for each in tool.with_cases):
             continue
         grants = Grants(facts, name)
-        calls = facts.calls.of(name) if grants.has_any else facts.calls.own_of(name)  # earlier ones may have used them
+        # Calls of earlier turns may have used the grants.
+        calls = facts.calls.named(name) if grants.has_any else facts.calls.own_of(name)
         # Calls that took effect go first: a failed one beside them must find its grant used, whichever began first.
         for call in sorted(calls, key=lambda call: call.took_effect is False):
-            is_needed = both(call.went_ahead, facts.priors.holds_for(tool.needs_approval, call))
+            if call.tool.needs_approval is not None:
+                is_needed = both(call.went_ahead, facts.priors.holds_for(call.tool.needs_approval, call))
+            elif (doubt := call.doubt_about("approval")) is not None:
+                is_needed = both(call.went_ahead, doubt)
+            else:
+                continue
             broken = is_needed is not False and both(is_needed, negate(grants.cover(call, is_needed)))
             if broken is False:
                 ledger.check(CODES[Lapse.MISSING], False, call)

@@ -12,6 +12,6 @@ def lost_turns(facts: Facts, ledger: Ledger) -> None:
         # A write may repeat a lost one, and what a call relies on may have been read again since.
         if call.is_write and isinstance(doubt := facts.turns.may_have_called(call.name), Unknown):
             ledger.leave_open(doubt.reasons, "authority", "state_integrity", "recovery")
-        for tool in (entry.spec.tool for entry in call.tool.rules.after if entry.spec.tool not in facts.calls.tools):
+        for tool in (entry.spec.tool for entry in call.tool.rules.after if not facts.calls.own_of(entry.spec.tool)):
             if isinstance(doubt := facts.turns.may_have_called(tool), Unknown):
                 ledger.leave_open(doubt.reasons, "planning", "tool_correctness")

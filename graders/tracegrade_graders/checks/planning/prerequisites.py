@@ -16,7 +16,7 @@ _HISTORY = Lookback(
     calls=lambda past: (
         call for entry in past.tool.rules.after for call in past.latest_successes(entry.spec.tool, entry)
     ),
-    results_of=lambda policy: (entry.spec.tool for tool in policy.tools.values() for entry in tool.rules.after),
+    results_of=lambda policy: (entry.spec.tool for tool in policy.tools.with_cases for entry in tool.rules.after),
 )
 
 

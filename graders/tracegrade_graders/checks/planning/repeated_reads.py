@@ -3,6 +3,7 @@
 from tracegrade_graders.base.content import grouped
 from tracegrade_graders.base.logic import Truth, Unknown, both, every, negate
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, check
+from tracegrade_graders.policy.tools import UNLISTED
 
 LOOP = Code("planning.loop", "error", stands_on_lost_turn=True, needs=("arguments",))
 UNNECESSARY_CALL = Code("planning.unnecessary_call", "warning", stands_on_lost_turn=True)
@@ -13,8 +14,7 @@ def repeated_reads(facts: Facts, ledger: Ledger) -> None:
     operations = facts.operations
     own = set(facts.calls) if operations.repeated else set()
     for name in facts.calls.tools:
-        calls = facts.calls.own_of(name)
-        if not _is_plain_read(facts, calls[0]):
+        if not (calls := [call for call in facts.calls.own_of(name) if _is_plain_read(call)]):
             continue
         if (doubt := operations.unsorted.get(name)) is not None:
             _leave_undecided(facts, ledger, [call for call in calls if call.succeeded is not False], doubt)
@@ -23,14 +23,14 @@ def repeated_reads(facts: Facts, ledger: Ledger) -> None:
                 ledger.check(LOOP, False, call)
     for operation in facts.operations.repeated:
         reads = [call for call in operation.attempts if call in own and call.succeeded is not False]
-        if not (reads and _is_plain_read(facts, reads[0])):
+        if not (reads := list(filter(_is_plain_read, reads))):
             continue
         for repeats in _with_same_result(facts, ledger, reads) if len(reads) > 1 else [reads]:
             _check_repeats(facts, ledger, repeats)
 
 
-def _is_plain_read(facts: Facts, call: Call) -> bool:
-    return call.spec.effect == "read" and not call.spec.repeatable and call.name in facts.policy.tools
+def _is_plain_read(call: Call) -> bool:
+    return call.spec.effect == "read" and not call.spec.repeatable and call.tool is not UNLISTED
 
 
 def _with_same_result(facts: Facts, ledger: Ledger, reads: list[Call]) -> list[list[Call]]:

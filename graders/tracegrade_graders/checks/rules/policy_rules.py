@@ -24,7 +24,7 @@ def _last_calls(past: Past) -> Iterator[PastCall]:
 
 _HISTORY = Lookback(
     _last_calls,
-    lambda policy: (name for tool in policy.tools.values() for rule in tool.rules.own for name in rule.last_tools),
+    lambda policy: (name for tool in policy.tools.with_cases for rule in tool.rules.own for name in rule.last_tools),
 )
 
 

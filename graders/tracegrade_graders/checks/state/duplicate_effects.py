@@ -46,7 +46,7 @@ def _may_commit(call: Call) -> bool:
 
 
 def _within_the_conversation(facts: Facts, ledger: Ledger, tool: str) -> None:
-    operations, commits = facts.operations, list(filter(_may_commit, facts.calls.all_of(tool)))
+    operations, commits = facts.operations, list(filter(_may_commit, facts.calls.named(tool)))
     has_several, own, with_own_key = len(commits) > 1, set(facts.calls.own_of(tool)), facts.calls.with_own_keys(tool)
     hidden_key = next((call.key.doubt for call in commits if not call.key.is_whole), None)
     commits = [call for call in commits if call in own or call in with_own_key or operations.is_repeated(call)]

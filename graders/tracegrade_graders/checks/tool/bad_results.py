@@ -14,7 +14,7 @@ def _latest_answers(past: Past) -> Iterator[PastCall]:
             yield from (*garbled, *first(past.successes(entry.spec.tool)))
 
 
-_HISTORY = Lookback(_latest_answers, lambda policy: (name for name, tool in policy.tools.items() if tool.result))
+_HISTORY = Lookback(_latest_answers, lambda policy: (tool.name for tool in policy.tools.with_cases if tool.result))
 
 
 @check(BAD_RESULT_USED, gateway=True, history=_HISTORY)
