@@ -70,7 +70,7 @@ class Ledger:
 
         Where it has or seems to have, returns the accusation for the caller to explain.
         """
-        if self._is_choosy and not self._keeps(subject):
+        if self._is_choosy and not self.judges(subject):
             return None
         if type(subject) is Call and subject.went_ahead is not True and not code.counts_blocked:
             if subject.went_ahead is False:
@@ -120,7 +120,8 @@ class Ledger:
             return self._waivers.covering("authority.approval_missing", subject)
         return is_waived, waiver
 
-    def _keeps(self, subject: Placed) -> bool:
+    def judges(self, subject: Placed) -> bool:
+        """False for what is only history here."""
         return self._only in (None, subject.node.id) and subject.node.span.trace_id not in self._other_turns
 
     def leave_open(self, reasons: Iterable[Reason], *dimensions: Dimension) -> None:

@@ -29,7 +29,7 @@ def allowlist(facts: Facts, ledger: Ledger) -> None:
             breach = "the policy forbids" + _on_what_ground(facts, call)
         elif facts.has_policy and call.tool is UNLISTED:
             breach = "the policy does not list"
-        if call.tool_doubt is not None:  # whatever the severity of this code, any other may turn on it
+        if call.tool_doubt is not None and ledger.judges(call):  # any check may turn on it
             ledger.leave_open(call.tool_doubt.reasons)
         if not call.name:
             message = f"A tool span does not name its tool. Set {names.TOOL_NAME}."
