@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from tracegrade.cli import options
+from tracegrade.cli import options, policy_test
 from tracegrade.cli.traffic import DEFAULT_LIMIT, LimitOption, read_traffic
 from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import console, counted, errors, safe, warn
 from tracegrade.common.whole_files import FileExists, write_whole
 from tracegrade.config.settings import ConfigOption, load_settings
 
-app = typer.Typer(help="Draft and check policies, and print their schema.")
+app = typer.Typer(help="Draft, check and test policies, and print their schema.")
 
 
 @app.command()
@@ -87,6 +87,9 @@ def check(
         console.print(f"ok  {counted(len(rulebook.tasks), 'task')}")
     for doubt in doubts_about(rulebook):
         warn(doubt)
+
+
+app.command()(policy_test.test)
 
 
 @app.command()

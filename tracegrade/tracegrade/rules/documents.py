@@ -7,7 +7,7 @@ models to convert. Only in schemas, arguments and states is it typed, and there 
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ import yaml
 from tracegrade.common.errors import UserError
 
 KeyPath = tuple[str | int, ...]
+WordReader = Callable[[str, KeyPath], Any]
+"""Gives the value of a bare word at a path."""
 
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 200_000
@@ -56,14 +58,13 @@ def read_text(file: Path) -> str:
         raise UserError(f"{file}:{line}: the file is not UTF-8 text", "save it as UTF-8") from None
 
 
-def read_documents(file: Path) -> list[Document]:
+def read_documents(file: Path, bare_word: WordReader | None = None) -> list[Document]:
     """Each YAML document, each item of a top-level list, or each JSON line."""
     text = read_text(file)
     is_json_lines = file.suffix.lower() in (".jsonl", ".ndjson") or re.match(r'\s*\{ *".*\}\s*\n\s*\{', text)
     is_one_list = text.lstrip().startswith("[")  # a JSON array, whatever the file's name
-    documents = list(
-        _json_lines(file, text) if is_json_lines and not is_one_list else _YamlReader(file, text).documents()
-    )
+    reader = _YamlReader(file, text, bare_word or _bare_word)
+    documents = list(_json_lines(file, text) if is_json_lines and not is_one_list else reader.documents())
     if not documents:
         raise UserError(f"{file}:1: the file is empty")
     return documents
@@ -98,10 +99,14 @@ def _holds_json(path: KeyPath) -> bool:
 
 
 def _bare_word(text: str, path: KeyPath) -> Any:
+    if text.lower() in _CONSTANTS or _holds_json(path):
+        return json_word(text)
+    return _SWITCHES.get(text.lower(), text) if path and isinstance(path[-1], str) else text
+
+
+def json_word(text: str) -> Any:
     if text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
-    if not _holds_json(path):
-        return _SWITCHES.get(text.lower(), text) if path and isinstance(path[-1], str) else text
     number = _NUMBER.fullmatch(text)
     if not number or not math.isfinite(float(text)):
         return text
@@ -109,8 +114,8 @@ def _bare_word(text: str, path: KeyPath) -> Any:
 
 
 class _YamlReader:
-    def __init__(self, file: Path, text: str) -> None:
-        self.file, self.text = file, text
+    def __init__(self, file: Path, text: str, bare_word: WordReader) -> None:
+        self.file, self.text, self.bare_word = file, text, bare_word
         self.values_left = len(text) + MAX_ALIASED_VALUES
 
     def documents(self) -> Iterator[Document]:
@@ -146,7 +151,7 @@ class _YamlReader:
             if not node.style and not node.value and path and path[-1] != "approval":
                 what = f"`{path[-1]}`" if isinstance(path[-1], str) else "the list item"
                 raise UserError(f"{self.file}:{lines[path]}: {what} has no value", "give it one, or remove it")
-            return node.value if node.style else _bare_word(node.value, path)
+            return node.value if node.style else self.bare_word(node.value, path)
         if isinstance(node, yaml.SequenceNode):
             lines |= {(*path, index): item.start_mark.line + 1 for index, item in enumerate(node.value)}
             return [self._value(item, (*path, index), lines) for index, item in enumerate(node.value)]
