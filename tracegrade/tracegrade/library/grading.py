@@ -1,5 +1,6 @@
 """Spans and settings in, verdicts out."""
 
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tracegrade.library.results import Graded
 from tracegrade.library.sources import AnyPath, Source, read_sources
 from tracegrade.rules import load_rulebook
 from tracegrade.rules.slips import doubts_about
+from tracegrade_graders.facts.waivers import EARLIEST_NS
 from tracegrade_schemas.span import Span
 
 Aliases = Mapping[str, str | Sequence[str]]
@@ -58,6 +60,8 @@ class Grader:
         self._doubts = doubts_about(self._rulebook)
 
     def grade(self, spans: Sequence[Span], rejections: list[str], bars: Progress | None = None) -> Graded:
+        if any(policy.spec.waivers for policy in self._rulebook.policies):
+            _note_arrival_of_undated(spans)
         runs = graders.assemble(spans, aliases=self._aliases)
         if not runs:
             raise _no_run(len(spans), rejections)
@@ -66,6 +70,14 @@ class Grader:
         return Graded(
             sorted(verdicts, key=lambda verdict: (verdict.started_ns, verdict.run_id)), rejections, self._doubts
         )
+
+
+def _note_arrival_of_undated(spans: Sequence[Span]) -> None:
+    """A transcript has no times to hold a waiver's expiry to, so it counts from now, as if it were imported."""
+    now_ns = time.time_ns()
+    for span in spans:
+        if span.start_ns < EARLIEST_NS and not span.arrived_ns:
+            span.arrived_ns = now_ns
 
 
 def _no_run(spans: int, rejections: Sequence[str]) -> UserError:
