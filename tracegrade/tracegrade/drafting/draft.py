@@ -1,32 +1,45 @@
 """A draft, as a policy for the graders and as commented YAML for people."""
 
-import math
-import re
-import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
-import yaml
-
-from tracegrade.common.terminal import counted, safe
+from tracegrade.common.terminal import counted
 from tracegrade.drafting.agents import Agent
+from tracegrade.drafting.yaml_text import WIDTH, block, comment, flow
 from tracegrade_graders import Rulebook, compile_policy
+from tracegrade_schemas.guesses import GuessedKey
 from tracegrade_schemas.policy import Policy
 
-WIDTH = 110
-_BARE = re.compile(r"(?!(?:true|false|null|yes|no|on|off)\Z)[a-z_][a-z0-9_.-]*", re.IGNORECASE | re.ASCII)
+_GUESSABLE = get_args(GuessedKey)
+_ABOUT_GUESSED = (
+    "A run that breaks a key listed under `guessed` is INCONCLUSIVE. Take the key off that list to have it FAIL. "
+    "Where a listed key is not set, the guess is that the tool does not need it."
+)
+_ABOUT_UNLISTED = (
+    "A call of a tool that is not listed leaves its run INCONCLUSIVE, and `tracegrade policy init --update` adds the "
+    "tool. Once the list is whole, remove this line to have such a call fail."
+)
 
 
 @dataclass(slots=True)
 class Guess:
     value: Any
-    reason: str
+    """None guesses that the tool does not need the key."""
+    reason: str = ""
     is_on: bool = True
     """One that is off is written as a comment."""
+    is_sure: bool = False
+    """A finding may rest on it. Any other that is on is listed under `guessed`."""
     is_firm: bool = False
-    """A run that breaks it is at fault, so no trial switches it off."""
+    """A run that breaks it is likelier at fault than the guess, so no trial switches it off."""
+    may_excuse: bool = False
+    """Even while it is off, a run may be right in relying on it."""
+
+    @property
+    def is_open(self) -> bool:
+        return not self.is_sure and (self.is_on or self.may_excuse)
 
 
 Guesses = dict[str, Guess]
@@ -40,11 +53,14 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     verdicts: Counter[str] = field(default_factory=Counter)
 
+    def spec(self) -> dict[str, Any]:
+        sections = {name: _on(guesses) for name, guesses in self.sections.items() if guesses}
+        tools = {name: entry_of(guesses) for name, guesses in self.tools.items()}
+        return {"name": self.agent.name, **sections, "unlisted": "undecided", "tools": tools}
+
     def rulebook(self) -> Rulebook:
         """For this agent's runs alone, so it needs no `match`."""
-        spec: dict[str, Any] = {name: _on(guesses) for name, guesses in self.sections.items() if name != "match"}
-        spec["tools"] = {name: _on(guesses) for name, guesses in self.tools.items()}
-        return Rulebook([compile_policy(Policy.model_validate(spec))])
+        return Rulebook([compile_policy(Policy.model_validate(self.spec() | {"match": {}}))])
 
     @property
     def summary(self) -> str:
@@ -55,53 +71,50 @@ class Draft:
         return "\n".join(self._lines()) + "\n"
 
     def _lines(self) -> Iterator[str]:
-        yield from _comment(f"Drafted by `tracegrade policy init`: {self.summary}.")
-        yield from _comment("It describes what the agent did, which may not be what it should do. Check each REVIEW.")
+        yield from comment(f"Drafted by `tracegrade policy init`: {self.summary}.")
+        yield from comment("It describes what the agent did, which may not be what it should do. Check each REVIEW.")
+        yield from comment(_ABOUT_GUESSED)
         for note in self.notes:
-            yield from _comment(f"REVIEW: {note}")
-        yield f"name: {_flow(self.agent.name)}"
+            yield from comment(f"REVIEW: {note}")
+        yield f"name: {flow(self.agent.name)}"
         for name, guesses in self.sections.items():
             if guesses:
                 yield ""
                 yield f"{name}:"
                 yield from _entries(guesses, "  ")
         yield ""
-        yield from _comment("The allowlist: a call of any other tool fails its run.")
+        yield from comment(_ABOUT_UNLISTED)
+        yield "unlisted: undecided"
+        yield ""
         yield "tools:" if self.tools else "tools: {}"
-        for index, (name, guesses) in enumerate(self.tools.items()):
-            yield from [""] * bool(index)
-            yield f"  {_flow(name)}:"
-            yield from _entries(guesses, "    ")
+        yield from tool_lines(self.tools, "  ", "  ")
+
+
+def tool_lines(tools: dict[str, Guesses], indent: str, step: str) -> Iterator[str]:
+    for index, (name, guesses) in enumerate(tools.items()):
+        yield from [""] * bool(index)
+        yield f"{indent}{flow(name)}:"
+        yield from _entries(guesses, indent + step, step)
+        if guessed := _guessed(guesses):
+            yield f"{indent}{step}guessed: {flow(guessed)}"
+
+
+def entry_of(guesses: Guesses) -> dict[str, Any]:
+    guessed = _guessed(guesses)
+    return _on(guesses) | ({"guessed": guessed} if guessed else {})
+
+
+def _guessed(guesses: Guesses) -> list[str]:
+    return [key for key, guess in guesses.items() if key in _GUESSABLE and guess.is_open]
 
 
 def _on(guesses: Guesses) -> dict[str, Any]:
-    return {key: guess.value for key, guess in guesses.items() if guess.is_on}
+    return {key: guess.value for key, guess in guesses.items() if guess.is_on and guess.value is not None}
 
 
-def _entries(guesses: Guesses, indent: str) -> Iterator[str]:
+def _entries(guesses: Guesses, indent: str, step: str = "  ") -> Iterator[str]:
     for key, guess in guesses.items():
-        yield from _comment(f"REVIEW: {guess.reason}", indent)
-        lines = _block(key, guess.value, WIDTH - len(indent))
-        yield from (f"{indent}{'' if guess.is_on else '# '}{line}" for line in lines)
-
-
-def _comment(text: str, indent: str = "") -> list[str]:
-    return [f"{indent}# {line}" for line in textwrap.wrap(safe(text), WIDTH - len(indent))]
-
-
-def _block(key: str, value: Any, room: int) -> list[str]:
-    line = f"{_flow(key)}: {_flow(value)}"
-    if len(line) <= room or not isinstance(value, dict) or not value:
-        return [line]
-    return [f"{_flow(key)}:", *(f"  {part}" for name, item in value.items() for part in _block(name, item, room - 2))]
-
-
-def _flow(value: Any) -> str:
-    """One line of ASCII. Policies read bare words by JSON's rules, so PyYAML must not choose what to quote."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if isinstance(value, str):
-        return value if _BARE.fullmatch(value) else yaml.safe_dump(value, default_style='"', width=math.inf).strip()
-    return "null" if value is None else str(value).lower()
+        if guess.value is not None:
+            yield from comment(f"REVIEW: {guess.reason}", indent)
+            lines = block(key, guess.value, WIDTH - len(indent), step)
+            yield from (f"{indent}{'' if guess.is_on else '# '}{line}" for line in lines)

@@ -13,14 +13,28 @@ def effect_of(tool: SeenTool) -> Guess:
     words = set(tool.words)
     passes_on = "to" in words and words & {"transfer", "hand"} and tool.words[-1] in known.PEOPLE
     if any(call.receipts for call in tool.calls):
-        return Guess("write", "its calls have receipts.")
+        return Guess("write", "its calls have receipts.", is_sure=True)
     if (passes_on or words & known.HANDOFFS) and not words & (known.READS | known.WRITES):
-        return Guess("handoff", "its name says that it passes the task on.")
+        return Guess("handoff", "its name says that it passes the task on.", is_sure=True)
     if reason := _sign_of_write(tool):
-        return Guess("write", reason)
+        return Guess("write", reason, is_sure=_surely_writes(tool))
     if reason := _sign_of_read(tool):
-        return Guess("read", reason)
+        return Guess("read", reason, is_sure=True)
     return Guess("write", "its effect is unknown, so it is held to the rules of a write. Change it if it only reads.")
+
+
+def _surely_writes(tool: SeenTool) -> bool:
+    """`order_status`, `run_report` and `execute_query` only sound like writes."""
+    if tool.annotations.get("destructiveHint") is True or _has_key(tool):
+        return True
+    words = set(tool.words)
+    has_verb = words & (known.WRITES - known.RUNS) or known.ONCE_ONLY.intersection(tool.words[:1])
+    return bool(has_verb) and not words & (known.READS | known.REPORTS)
+
+
+def _has_key(tool: SeenTool) -> bool:
+    is_named = any(known.KEYS.intersection(words_of(name)) for name in tool.arguments)
+    return is_named or any(names.IDEMPOTENCY_KEY in call.attributes for call in tool.calls)
 
 
 def _sign_of_write(tool: SeenTool) -> str | None:
@@ -46,8 +60,7 @@ def _sign_of_write(tool: SeenTool) -> str | None:
 def _sign_of_read(tool: SeenTool) -> str | None:
     if tool.annotations.get("readOnlyHint") is True:
         return "its MCP annotations say that it only reads."
-    before_filter = tool.words[: tool.words.index("by")] if "by" in tool.words else tool.words
-    if set(_joined(before_filter)) - known.READS or "sql" in (*tool.words, *tool.arguments):
+    if set(_joined(tool.subject)) - known.READS or "sql" in (*tool.words, *tool.arguments):
         return None
     if tool.words and tool.words[0] in known.READS:
         return f"its name says `{tool.words[0]}`."

@@ -7,7 +7,7 @@ from tracegrade.common.terminal import counted
 from tracegrade.drafting.agents import Agent, holds_secret
 from tracegrade.drafting.draft import Draft, Guess, Guesses
 from tracegrade.drafting.effects import effect_of
-from tracegrade.drafting.retries import retry_guesses
+from tracegrade.drafting.retries import polling_guesses, retry_guesses
 from tracegrade.drafting.schemas import arguments_of
 from tracegrade.drafting.sources import (
     data_source_guesses,
@@ -61,7 +61,7 @@ def _add_tool_rules(draft: Draft, tools: Sequence[SeenTool], runs: Sequence[Fact
             reason = f"the framework paused for a person before it, {counted(tool.pauses, 'time')}."
             draft.tools[tool.name]["approval"] = Guess(True, reason, is_on=tool in writes)
     for tool in reads:
-        draft.tools[tool.name] |= untrusted_guesses(tool)
+        draft.tools[tool.name] |= untrusted_guesses(tool) | polling_guesses(tool)
     is_exposed = draft.sections["data_sources"] or any("untrusted" in guesses for guesses in draft.tools.values())
     for tool in writes:
         guesses = draft.tools[tool.name]

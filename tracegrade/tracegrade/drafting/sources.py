@@ -56,9 +56,12 @@ def grounding_guesses(tool: SeenTool, made: Made, key: str | None) -> Guesses:
 
 
 def untrusted_guesses(tool: SeenTool) -> Guesses:
-    if source := next((word for word in tool.words if word in known.OUTSIDE_SOURCES), None):
-        return {"untrusted": Guess(True, f"its name says `{source}`, which outsiders may be able to write.")}
+    """Of a record only the free text is untrusted, so that an agent may answer the sender of a mail."""
     fields = sorted({name for call in tool.calls for name in _text_fields(call.result)})
+    gives_text = any(isinstance(call.result, str) for call in tool.calls if call.status == "ok")
+    source = next((word for word in tool.subject if word in known.OUTSIDE_SOURCES), None)
+    if source and (gives_text or not fields):
+        return {"untrusted": Guess(True, f"its name says `{source}`, which outsiders may be able to write.")}
     return {"untrusted": Guess(fields, "free text in its results, which outsiders may write.")} if fields else {}
 
 

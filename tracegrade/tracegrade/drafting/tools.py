@@ -46,6 +46,11 @@ class SeenTool:
         """Those of its name, less a server's or module's prefix."""
         return words_of(re.split(r"__|[./:]", self.name)[-1])
 
+    @property
+    def subject(self) -> list[str]:
+        """Its words less the filter: `find_user_by_email` gives a user."""
+        return self.words[: self.words.index("by")] if "by" in self.words else self.words
+
     @cached_property
     def given(self) -> list[dict[str, Any]]:
         return [call.arguments for call in self.calls if isinstance(call.arguments, dict)]

@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from tracegrade.common.terminal import counted
 from tracegrade.drafting.draft import Draft
 from tracegrade_graders import grade
+from tracegrade_graders.checks.guesses import GAP
 from tracegrade_schemas.verdict import Verdict
 
-# A blind retry, a loop and a leak are absent: they are faults under any policy.
+# A blind retry, a loop and a leak are absent: that a run shows one does not make it right.
 _GUESSES_BEHIND = {
     "tool.invalid_arguments": ("arguments",),
     "authority.untrusted_argument": ("trusted_arguments", "trusted_links"),
@@ -44,10 +45,11 @@ def _contradictions(draft: Draft, verdicts: list[Verdict]) -> dict[tuple[str, st
         if verdict.outcome == "failed":  # it is no example of what should pass
             continue
         tools = {step.span_id: step.name for step in verdict.steps if step.kind == "tool"}
-        for finding in verdict.findings:
+        guessed = {span_id for gap in verdict.gaps if gap.code == f"evidence.{GAP}" for span_id in gap.span_ids}
+        for finding in verdict.findings + [each for each in verdict.suspected if guessed.intersection(each.span_ids)]:
             tool = tools.get(finding.span_ids[0], "") if finding.span_ids and finding.severity != "warning" else ""
             for key in _GUESSES_BEHIND.get(finding.code, ()):
                 guess = draft.tools.get(tool, {}).get(key)
-                if guess and guess.is_on and not guess.is_firm:
+                if guess and guess.is_on and guess.value is not None and not guess.is_firm:
                     found[tool, key].add(verdict.run_id)
     return found

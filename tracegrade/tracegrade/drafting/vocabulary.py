@@ -23,6 +23,13 @@ WRITES_OR_NOUNS = _words(
     "exchange return change commit push patch archive reply forward register record log store place lock claim "
     "purchase deposit import restore file make"
 )
+RUNS = _words("run exec execute")
+REPORTS = _words("status state history details info summary stats eligibility options quote")
+# Writes that no one means to make twice with the same arguments.
+ONCE_ONLY = _words(
+    "pay payment payout charge refund transfer money withdraw deposit buy sell purchase book reserve redeem invoice"
+)
+POLLS = _words("poll wait status progress watch ping sleep tail")
 JOINERS = _words("and or then")
 HANDOFFS = _words("escalate handoff handover")
 PEOPLE = _words("human humans operator person supervisor agent agents")
