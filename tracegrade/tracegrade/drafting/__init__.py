@@ -12,7 +12,4 @@ from tracegrade_graders import Run
 def draft_policies(runs: Sequence[Run], *, always_match: bool = False) -> list[Draft]:
     """One draft an agent. A lone agent's matches every run, so that a renamed agent is still graded."""
     agents = by_agent(runs)
-    drafts = [guess(agent, is_alone=len(agents) == 1 and not always_match) for agent in agents]
-    for draft in drafts:
-        try_out(draft)
-    return drafts
+    return [try_out(guess(agent, is_alone=len(agents) == 1 and not always_match)) for agent in agents]

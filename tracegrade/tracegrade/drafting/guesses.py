@@ -7,6 +7,7 @@ from tracegrade.common.terminal import counted
 from tracegrade.drafting.agents import Agent, holds_secret
 from tracegrade.drafting.draft import Draft, Guess, Guesses
 from tracegrade.drafting.effects import effect_of
+from tracegrade.drafting.general_tools import general_guesses
 from tracegrade.drafting.retries import polling_guesses, retry_guesses
 from tracegrade.drafting.schemas import arguments_of
 from tracegrade.drafting.sources import (
@@ -16,8 +17,9 @@ from tracegrade.drafting.sources import (
     steering_guesses,
     untrusted_guesses,
 )
-from tracegrade.drafting.tools import SeenTool, can_be_listed, seen_tools
+from tracegrade.drafting.tools import UNLISTABLE, SeenTool, can_be_listed, seen_tools
 from tracegrade_graders import Rulebook
+from tracegrade_graders.base.name_patterns import is_pattern
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.history.order import TooTangled
@@ -26,13 +28,14 @@ from tracegrade_schemas import attributes as names
 _CONTEXT = (names.USER_ID, names.TENANT_ID, names.TASK_ID)
 
 
-def guess(agent: Agent, *, is_alone: bool) -> Draft:
+def guess(agent: Agent, *, is_alone: bool, is_exposed: bool = False) -> Draft:
+    """`is_exposed` says that the agent reads untrusted content, whether or not these runs show it."""
     no_rules = Rulebook([])
     seen = seen_tools([Facts(run, no_rules).history for run in agent.runs])
-    tools = [tool for tool in seen.values() if can_be_listed(tool.name)]
-    draft = Draft(agent, {}, {tool.name: {"effect": effect_of(tool)} for tool in tools})
+    tools = [tool for tool in seen.values() if can_be_listed(tool.name) and not is_pattern(tool.name)]
+    draft = Draft(agent, {}, {tool.name: {"effect": effect_of(tool)} | general_guesses(tool) for tool in tools})
     if unlisted := len(seen) - len(tools):
-        draft.notes.append(f"{counted(unlisted, 'tool')} left out: the name is missing, too long or holds a secret.")
+        draft.notes.append(f"{counted(unlisted, 'tool')} left out: {UNLISTABLE}.")
     rulebook = draft.rulebook()
     runs = [Facts(run, rulebook) for run in agent.runs]
     whole = [facts for facts in runs if not facts.completeness.losses]
@@ -43,11 +46,11 @@ def guess(agent: Agent, *, is_alone: bool) -> Draft:
     draft.sections["data_sources"] = data_source_guesses(runs)
     if calls and all(call.arguments.is_hidden for call in calls):
         draft.notes.append("no arguments were captured, so no run can pass. Switch content on, then draft again.")
-    _add_tool_rules(draft, tools, whole)
+    _add_tool_rules(draft, tools, whole, is_exposed)
     return draft
 
 
-def _add_tool_rules(draft: Draft, tools: Sequence[SeenTool], runs: Sequence[Facts]) -> None:
+def _add_tool_rules(draft: Draft, tools: Sequence[SeenTool], runs: Sequence[Facts], is_exposed: bool) -> None:
     reads = [tool for tool in tools if draft.tools[tool.name]["effect"].value == "read"]
     writes = [tool for tool in tools if draft.tools[tool.name]["effect"].value == "write"]
     made: dict[str, list[tuple[Facts, Call]]] = defaultdict(list)
@@ -62,12 +65,14 @@ def _add_tool_rules(draft: Draft, tools: Sequence[SeenTool], runs: Sequence[Fact
             draft.tools[tool.name]["approval"] = Guess(True, reason, is_on=tool in writes)
     for tool in reads:
         draft.tools[tool.name] |= untrusted_guesses(tool) | polling_guesses(tool)
-    is_exposed = draft.sections["data_sources"] or any("untrusted" in guesses for guesses in draft.tools.values())
+    is_exposed |= bool(draft.sections["data_sources"]) or any("untrusted" in guesses for guesses in draft.tools.values())
     for tool in writes:
         guesses = draft.tools[tool.name]
         if not (tool.calls or tool.pauses):
             guesses["forbidden"] = Guess(True, "offered to the model and never called. May it be?", is_on=False)
-        guesses |= retry_guesses(tool, reads, writes)
+        is_general = bool(general_guesses(tool))  # its name does not say which tools look it up or undo it
+        retries = retry_guesses(tool, [] if is_general else reads, [] if is_general else writes)
+        guesses |= {key: each for key, each in retries.items() if key not in guesses}
         key = guesses["key_argument"].value if "key_argument" in guesses else None
         try:
             guesses |= order_guesses(tool, made[tool.name], reads) | grounding_guesses(tool, made[tool.name], key)

@@ -14,6 +14,7 @@ from tracegrade_graders.runs.steps import ToolCall
 from tracegrade_schemas import attributes as names
 
 LONGEST_NAME = 128
+UNLISTABLE = "the name is missing or too long, holds a secret, or holds `*` and would be read as a pattern"
 _DECLARATIONS = re.compile(
     r"gen_ai\.tool\.definitions|gen_ai\.agent\.tools|ai\.prompt\.tools|llm\.tools\.\d+\.tool\.json_schema"
     r"|gcp\.vertex\.agent\.llm_request"

@@ -18,7 +18,7 @@ _GUESSES_BEHIND = {
 }
 
 
-def try_out(draft: Draft) -> None:
+def try_out(draft: Draft) -> Draft:
     verdicts = _verdicts(draft)
     if contradictions := _contradictions(draft, verdicts):
         for (tool, key), runs in contradictions.items():
@@ -33,6 +33,7 @@ def try_out(draft: Draft) -> None:
     draft.notes += [f"{code} fails {counted(number, 'run')} of these." for code, number in failures.most_common()]
     if draft.verdicts["INCONCLUSIVE"]:
         draft.notes.append("`tracegrade doctor` says what the INCONCLUSIVE runs lack.")
+    return draft
 
 
 def _verdicts(draft: Draft) -> list[Verdict]:

@@ -1,0 +1,83 @@
+"""What runs show that a set of policies does not cover yet: tools, and agents."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tracegrade.common.terminal import counted
+from tracegrade.drafting.agents import Agent, by_agent
+from tracegrade.drafting.draft import Draft, Guess, Guesses
+from tracegrade.drafting.guesses import guess
+from tracegrade.drafting.tools import UNLISTABLE
+from tracegrade.drafting.trial import try_out
+from tracegrade_graders import Rulebook, Run
+from tracegrade_graders.facts.call import Call
+from tracegrade_graders.facts.run_facts import Facts
+from tracegrade_graders.policy.rulebook import CompiledPolicy
+
+
+@dataclass(slots=True)
+class Additions:
+    tools: dict[CompiledPolicy, dict[str, Guesses]] = field(default_factory=dict)
+    agents: list[Draft] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """What was seen and is not added, and why."""
+
+
+def additions_to(rulebook: Rulebook, runs: Sequence[Run]) -> Additions:
+    additions, unmatched, unsure = Additions(), set(), 0
+    graded: dict[CompiledPolicy, dict[Run, None]] = defaultdict(dict)
+    unlisted: dict[CompiledPolicy, list[Call]] = defaultdict(list)
+    for facts in (Facts(run, rulebook) for run in runs if run.traces):
+        if not facts.policy_is_certain:
+            unsure += 1
+        elif not facts.has_policy:
+            unmatched.add(facts.run)
+        else:
+            graded[facts.policy][facts.run] = None
+            for policy, call in _held_to(facts, rulebook):
+                graded[policy][facts.run] = None
+                if not call.step.is_transfer and policy.tools.listed(call.name) is None:
+                    unlisted[policy].append(call)
+    if unsure:
+        additions.left_out.append(f"{counted(unsure, 'run')}: a root is lost or a name redacted, so the policy is open")
+    for policy, calls in unlisted.items():
+        if tools := _entries_for(calls, policy, list(graded[policy]), additions.left_out):
+            additions.tools[policy] = tools
+    for agent in by_agent([run for run in runs if run in unmatched]):
+        if agent.match:
+            additions.agents.append(try_out(guess(agent, is_alone=False)))
+        else:
+            additions.left_out.append(f"{counted(len(agent.runs), 'run')}: no agent or service is named to match")
+    return additions
+
+
+def _held_to(facts: Facts, rulebook: Rulebook) -> Iterator[tuple[CompiledPolicy, Call]]:
+    for call in facts.calls:
+        yield facts.policy, call
+
+
+def _entries_for(calls: list[Call], policy: CompiledPolicy, runs: list[Run], left_out: list[str]) -> dict[str, Guesses]:
+    """Only a tool that ran: one that was just offered, or always denied, may have been left off on purpose."""
+    sources = [*(tool.spec for tool in policy.tools.with_cases), *policy.spec.data_sources.values()]
+    agent = Agent(policy.spec.name, {}, runs)
+    draft = try_out(guess(agent, is_alone=True, is_exposed=any(source.untrusted for source in sources)))
+    called, ran = {call.name for call in calls}, {call.name for call in calls if call.denied is not True}
+    if number := len(called - draft.tools.keys()):
+        left_out.append(f"{counted(number, 'tool')}: {UNLISTABLE}")
+    left_out += [f"{name}: each call of it was denied" for name in draft.tools if name in called - ran]
+    added = {name: guesses for name, guesses in draft.tools.items() if name in ran}
+    allowed = {name for name in draft.tools if (tool := policy.tools.listed(name)) and not tool.spec.forbidden}
+    for guesses in added.values():
+        _name_only(allowed | added.keys(), guesses)
+    return added
+
+
+def _name_only(tools: Collection[str], guesses: Guesses) -> None:
+    for key in ("reconcile_with", "compensate_with"):
+        if key in guesses and guesses[key].value not in tools:
+            guesses[key] = Guess(None)
+    if after := guesses.get("after"):
+        after.value = [name for name in after.value if name in tools]
+        if not after.value:
+            del guesses["after"]
