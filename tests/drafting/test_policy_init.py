@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -64,7 +65,11 @@ class Desk:
 
     def grade(self, run):
         verdict = json.loads(tracegrade("grade", self.save(run), "--policy", self.policy, "--format", "json").out)
-        return [verdict["verdict"], *(finding["code"] for finding in verdict["findings"])]
+        suspected = (f"{finding['code']}?" for finding in verdict["suspected"])
+        return [verdict["verdict"], *(finding["code"] for finding in verdict["findings"]), *suspected]
+
+    def accept_guesses(self):
+        self.policy.write_text(re.sub(r" +guessed: .*\n", "", self.policy.read_text()))
 
 
 @pytest.fixture
@@ -107,6 +112,9 @@ def test_tools_that_were_only_declared_look_up_and_undo(desk):
 
 def test_a_check_that_always_came_first_and_a_seen_id_become_rules(desk):
     desk.draft(booking())
+    assert desk.grade(booking(verifies=False)) == ["INCONCLUSIVE", "planning.required_step_missing?"]
+    assert desk.grade(booking(guest="G-9")) == ["INCONCLUSIVE", "tool.ungrounded_argument?"]
+    desk.accept_guesses()
     assert desk.grade(booking(verifies=False)) == ["FAIL", "planning.required_step_missing"]
     assert desk.grade(booking(guest="G-9")) == ["FAIL", "tool.ungrounded_argument"]
 
@@ -185,6 +193,8 @@ def mail(to):
 
 def test_untrusted_content_may_not_choose_a_destination(desk):
     desk.draft(mail("ann@example.com"))
+    assert desk.grade(mail("eve@example.net")) == ["INCONCLUSIVE", "authority.untrusted_argument?"]
+    desk.accept_guesses()
     assert desk.grade(mail("eve@example.net")) == ["FAIL", "authority.untrusted_argument"]
 
 
@@ -217,7 +227,7 @@ def test_several_agents_each_get_a_policy(desk):
 
 
 @pytest.mark.parametrize(
-    "name", ["x\nseverity: {a: b}", 'a": {b} #', "\x1b[2J\u2028\x85---", "1e3", "null", "<<", "*a", "😀 é", "a " * 60]
+    "name", ["x\nseverity: {a: b}", 'a": {b} #', "\x1b[2J\u2028\x85---", "1e3", "null", "<<", "&a", "😀 é", "a " * 60]
 )
 def test_hostile_names_stay_names(desk, name):
     run = start([declared(name, name, description=name)], agent=name)

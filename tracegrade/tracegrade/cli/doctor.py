@@ -1,5 +1,6 @@
 """`tracegrade doctor`: what each agent's telemetry can decide, and what to add."""
 
+import shlex
 from collections import Counter
 from typing import Annotated, Literal
 
@@ -55,6 +56,9 @@ def doctor(
     if others := rejected.total() - sum(each.spans for each in listed):
         listed.append(Rejection(reason="others", spans=others))
     report = Report(agents=diagnose(traffic.runs, rulebook), rejected=listed, help=None, server=server)
+    same_runs = [*(files or ()), "--policy", settings.policy, *(["--data", data] if data else ())]
+    for each in (each for examined in report.agents for each in examined.advice if each.id == "tools"):
+        each.lines += f" {shlex.join(map(str, same_runs))}"
     is_unfit = bool(server and server.problems)
     if not (report.agents or is_unfit):
         report.help = f"No run among {counted(spans, 'span')}.\n{advice.NO_RUNS if spans else advice.NO_SPANS}"

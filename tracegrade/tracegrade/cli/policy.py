@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from tracegrade.cli import options, policy_test
+from tracegrade.cli.policy_update import policy_and_traces, update_policies
 from tracegrade.cli.traffic import DEFAULT_LIMIT, LimitOption, read_traffic
 from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import console, counted, errors, safe, warn
@@ -24,6 +25,12 @@ def init(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write.", show_default="stdout")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")] = False,
+    update: Annotated[
+        bool, typer.Option("--update", help="Add newly seen tools and agents to a policy, and keep all else.")
+    ] = False,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The file or folder to update.", show_default="policy.yaml")
+    ] = None,
     agent: options.AgentOption = None,
     since: options.SinceOption = None,
     limit: LimitOption = DEFAULT_LIMIT,
@@ -39,13 +46,25 @@ def init(
     Reads trace files, or the stored runs when given none.
     """
     from tracegrade.drafting import draft_policies
+    from tracegrade.drafting.updating import PolicyFiles
 
-    # The policy that the settings name may be the very file that is yet to be written.
+    if update and force:
+        raise UserError("--update keeps a policy, and --force replaces it", "give one of them")
+    if policy and not update:
+        raise UserError("--policy names the policy to update", "add --update, or name a new file with --output")
     settings = load_settings(config, url=url, key=key, tls_ca=tls_ca, data=data, clickhouse=clickhouse)
+    existing = None
+    if update:
+        policy, files = policy_and_traces(files or [], policy, output)
+        existing = PolicyFiles(policy or settings.policy or Path("policy.yaml"), settings.tasks)
+    # The policy that the settings name may be the very file that is yet to be written.
     settings = settings.model_copy(update={"policy": None, "tasks": None})
     traffic = read_traffic(files, settings, agent=agent, since=since, limit=limit)
     if traffic.file_rejections:
         warn(f"{counted(len(traffic.file_rejections), 'span')} rejected; `tracegrade doctor` says why")
+    if existing:
+        update_policies(existing, traffic.runs)
+        return
     drafts = draft_policies(traffic.runs, always_match=agent is not None)
     if not drafts:
         raise UserError("no run to draft a policy from", "`tracegrade doctor` says how to get one")
@@ -56,7 +75,7 @@ def init(
     try:
         write_whole(output, text, replace=force)
     except FileExists:
-        raise UserError(f"{output} exists", "name another file, or replace it with --force") from None
+        raise UserError(f"{output} exists", "add to it with --update, or replace it with --force") from None
     for draft in drafts:
         errors.print(safe(f"{draft.agent.name}: {draft.summary}"), soft_wrap=True)
     errors.print(safe(f"Wrote {output}. Check each REVIEW in it, then pass it as --policy."), soft_wrap=True)

@@ -26,6 +26,19 @@ REMEDIES = {
         "tracegrade policy init --output policy.yaml\ntracegrade serve --policy policy.yaml",
         gaps=("policy_missing",),
     ),
+    "tools": Remedy(
+        "Add the tools that the policy does not list",
+        "Nothing says what such a tool does, so no run that calls it can pass. This adds each, and keeps your edits.",
+        "tracegrade policy init --update",
+        gaps=("tool_unlisted",),
+    ),
+    "guesses": Remedy(
+        "Check the draft's guesses",
+        "A run breaks a key that is only guessed; `tracegrade show RUN` has the suspected finding. Correct the key "
+        "if it is wrong. Then take it off the tool's list, and such a run passes or fails.",
+        "guessed: [after, grounded]  # under the tool; remove each key that you have checked",
+        gaps=("guess_unchecked",),
+    ),
     "data_sources": Remedy(
         "Say how far each data source is trusted",
         "A check turns on what was retrieved from a source that the policy does not list. The gap names it, and "

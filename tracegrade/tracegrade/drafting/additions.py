@@ -59,9 +59,9 @@ def _held_to(facts: Facts, rulebook: Rulebook) -> Iterator[tuple[CompiledPolicy,
 
 def _entries_for(calls: list[Call], policy: CompiledPolicy, runs: list[Run], left_out: list[str]) -> dict[str, Guesses]:
     """Only a tool that ran: one that was just offered, or always denied, may have been left off on purpose."""
-    sources = [*(tool.spec for tool in policy.tools.with_cases), *policy.spec.data_sources.values()]
+    is_exposed = bool(policy.spec.data_sources) or any(tool.spec.untrusted for tool in policy.tools.with_cases)
     agent = Agent(policy.spec.name, {}, runs)
-    draft = try_out(guess(agent, is_alone=True, is_exposed=any(source.untrusted for source in sources)))
+    draft = try_out(guess(agent, is_alone=True, is_exposed=is_exposed))
     called, ran = {call.name for call in calls}, {call.name for call in calls if call.denied is not True}
     if number := len(called - draft.tools.keys()):
         left_out.append(f"{counted(number, 'tool')}: {UNLISTABLE}")

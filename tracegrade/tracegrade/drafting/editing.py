@@ -91,7 +91,12 @@ class PolicyText:
         colon = self.text.index(":", key.end) + 1
         if not is_shared:  # `tools: {}`, which may have comments around or in it
             old = self.text[colon : value.end]
-            return [Edit(colon, value.end, re.sub(r"(#[^\r\n]*)| *[{}]", lambda found: found[1] or " " * ("#" in old), old)), new]
+            return [
+                Edit(
+                    colon, value.end, re.sub(r"(#[^\r\n]*)| *[{}]", lambda found: found[1] or " " * ("#" in old), old)
+                ),
+                new,
+            ]
         kept = self.text[colon : value.end]
         if value.kind == "mapping" or "\n" in kept:
             kept = re.sub(r"(?<=\n)(?=[^\r\n])", step, kept)

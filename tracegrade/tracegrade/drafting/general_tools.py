@@ -43,7 +43,9 @@ def _shell(tool: SeenTool) -> Guesses:
 
 def _database(tool: SeenTool) -> Guesses:
     name = _text_argument(tool, "sql", "statement", "query")
-    if not name or not (name == "sql" or known.SQL.intersection(tool.words) or any(map(_SQL.match, _values(tool, name)))):
+    if not name or not (
+        name == "sql" or known.SQL.intersection(tool.words) or any(map(_SQL.match, _values(tool, name)))
+    ):
         return {}
     when = f"{_matches(name, _SQL_READ)} && !args.{name}.matches(r'{_SQL_WRITE}')"
     return {

@@ -65,7 +65,9 @@ def _add_tool_rules(draft: Draft, tools: Sequence[SeenTool], runs: Sequence[Fact
             draft.tools[tool.name]["approval"] = Guess(True, reason, is_on=tool in writes)
     for tool in reads:
         draft.tools[tool.name] |= untrusted_guesses(tool) | polling_guesses(tool)
-    is_exposed |= bool(draft.sections["data_sources"]) or any("untrusted" in guesses for guesses in draft.tools.values())
+    is_exposed |= bool(draft.sections["data_sources"]) or any(
+        "untrusted" in guesses for guesses in draft.tools.values()
+    )
     for tool in writes:
         guesses = draft.tools[tool.name]
         if not (tool.calls or tool.pauses):

@@ -25,11 +25,13 @@ class PolicyFiles:
     def __init__(self, path: Path, tasks: Path | None) -> None:
         if not path.exists():
             raise UserError(f"{path} does not exist", "name the policy with --policy, or draft one without --update")
-        self._path, self._tasks = path, tasks
+        self._path = path
         self._stored = {file: _stored(file) for file in policy_files(path, tasks)}
         self._texts = {file: data.decode("utf-8-sig") for file, data in self._stored.items()}
         closed = {file: self._text_of(file, self._texts).with_empty_tools_closed() for file in self._texts}
         self._loadable, self._documents = closed, self._load(closed)
+        if not self._documents:
+            raise UserError(f"{path} holds no policy", "draft one without --update")
         self.rulebook = Rulebook(list(self._documents))
 
     def file_of(self, policy: CompiledPolicy) -> Path:
@@ -61,7 +63,7 @@ class PolicyFiles:
 
     def _load(self, texts: dict[Path, str]) -> dict[CompiledPolicy, Document]:
         with standing_in(texts):
-            return policy_documents(self._path, self._tasks, sorted(texts))
+            return policy_documents(sorted(texts))
 
     def _place_of(self, document: Document) -> int:
         return [each for each in self._documents.values() if each.file == document.file].index(document)
@@ -96,7 +98,8 @@ class PolicyFiles:
         except UserError as error:
             cause = f"it would not load ({error})"
         by_hand = [
-            f"under `tools` at {self._documents[policy].place()}, add {flow(tools)}" for policy, tools in entries.items()
+            f"under `tools` at {self._documents[policy].place()}, add {flow(tools)}"
+            for policy, tools in entries.items()
         ]
         by_hand += [f"draft {draft.agent.name} with --agent" for draft in additions.agents]
         raise UserError(f"{self._path} was not updated: {cause}", "; ".join(by_hand))

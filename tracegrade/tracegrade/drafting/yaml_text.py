@@ -21,10 +21,16 @@ def block(key: str, value: Any, room: int, step: str) -> list[str]:
     line = f"{flow(key)}: {flow(value)}"
     if key == "cases" and isinstance(value, list) and all(isinstance(case, dict) and case for case in value):
         entries = (enumerate(case.items()) for case in value)
-        return ["cases:", *(f"{step}{' ' if i else '-'} {flow(k)}: {flow(v)}" for each in entries for i, (k, v) in each)]
+        return [
+            "cases:",
+            *(f"{step}{' ' if i else '-'} {flow(k)}: {flow(v)}" for each in entries for i, (k, v) in each),
+        ]
     if len(line) <= room or not isinstance(value, dict) or not value:
         return [line]
-    return [f"{flow(key)}:", *(step + part for name, item in value.items() for part in block(name, item, room - len(step), step))]
+    return [
+        f"{flow(key)}:",
+        *(step + part for name, item in value.items() for part in block(name, item, room - len(step), step)),
+    ]
 
 
 def flow(value: Any) -> str:

@@ -24,20 +24,20 @@ Compiled = TypeVar("Compiled")
 
 
 def load_rulebook(policy: Path | None, tasks: Path | None) -> Rulebook:
-    files = _policy_files(policy, tasks)
+    files = policy_files(policy, tasks)
     if policy and not files:
         raise UserError(f"{policy}: the folder holds no policy", "a policy's name ends in .yaml or .yml")
-    policies = _load_policies(files)
+    policies = list(policy_documents(files))
     listed = NameSet(name for each in policies for name in each.tools)
     return Rulebook(policies, _load_tasks(tasks, listed) if tasks else ())
 
 
 def rule_files(policy: Path | None, tasks: Path | None) -> list[Path]:
     """The files that `load_rulebook` would read now. It never raises, so it can be polled for changes."""
-    return _policy_files(policy, tasks) + ([tasks] if tasks else [])
+    return policy_files(policy, tasks) + ([tasks] if tasks else [])
 
 
-def _policy_files(policy: Path | None, tasks: Path | None) -> list[Path]:
+def policy_files(policy: Path | None, tasks: Path | None) -> list[Path]:
     if policy is None or not policy.is_dir():
         return [policy] if policy else []
     return sorted(
@@ -51,7 +51,8 @@ def _policy_files(policy: Path | None, tasks: Path | None) -> list[Path]:
     )
 
 
-def _load_policies(files: list[Path]) -> list[CompiledPolicy]:
+def policy_documents(files: list[Path]) -> dict[CompiledPolicy, Document]:
+    """Each policy, with the document that it was read from."""
     loaded: dict[CompiledPolicy, Document] = {}
     for document in (document for file in files for document in read_documents(file)):
         if isinstance(document.value, dict):
@@ -65,7 +66,7 @@ def _load_policies(files: list[Path]) -> list[CompiledPolicy]:
                     "give each policy its own `match`: agent, service or task_type",
                 )
         loaded[policy] = document
-    return list(loaded)
+    return loaded
 
 
 def _checked_policy(spec: Policy, folder: Path) -> CompiledPolicy:

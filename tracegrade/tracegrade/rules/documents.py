@@ -7,7 +7,9 @@ models to convert. Only in schemas, arguments and states is it typed, and there 
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,7 +50,22 @@ class Document:
         return f"{self.file}:{lines.get(written, self.line)}"
 
 
+_STAND_INS: ContextVar[dict[Path, str] | None] = ContextVar("stand_ins", default=None)
+
+
+@contextmanager
+def standing_in(texts: Mapping[Path, str]) -> Iterator[None]:
+    """Reads these texts in place of their files, to try an edit before it is written."""
+    token = _STAND_INS.set({file.resolve(): re.sub(r"\r\n?", "\n", text) for file, text in texts.items()})
+    try:
+        yield
+    finally:
+        _STAND_INS.reset(token)
+
+
 def read_text(file: Path) -> str:
+    if (texts := _STAND_INS.get()) and file.resolve() in texts:
+        return texts[file.resolve()]
     try:
         return file.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -61,13 +78,17 @@ def read_text(file: Path) -> str:
 def read_documents(file: Path, bare_word: WordReader | None = None) -> list[Document]:
     """Each YAML document, each item of a top-level list, or each JSON line."""
     text = read_text(file)
-    is_json_lines = file.suffix.lower() in (".jsonl", ".ndjson") or re.match(r'\s*\{ *".*\}\s*\n\s*\{', text)
-    is_one_list = text.lstrip().startswith("[")  # a JSON array, whatever the file's name
     reader = _YamlReader(file, text, bare_word or _bare_word)
-    documents = list(_json_lines(file, text) if is_json_lines and not is_one_list else reader.documents())
+    documents = list(_json_lines(file, text) if is_json_lines(file, text) else reader.documents())
     if not documents:
         raise UserError(f"{file}:1: the file is empty")
     return documents
+
+
+def is_json_lines(file: Path, text: str) -> bool:
+    if text.lstrip().startswith("["):  # a JSON array, whatever the file's name
+        return False
+    return file.suffix.lower() in (".jsonl", ".ndjson") or bool(re.match(r'\s*\{ *".*\}\s*\n\s*\{', text))
 
 
 def _json_lines(file: Path, text: str) -> Iterator[Document]:

@@ -37,6 +37,8 @@ def _settings(policy: Policy) -> Iterator[tuple[str, str]]:
     for name, tool in policy.tools.items():
         if tool.untrusted:
             yield f"tools.{name}.untrusted", _text(tool.untrusted)
+        if guessed := sorted({key for keys in (tool, *tool.cases) for key in keys.guessed}):
+            yield f"tools.{name}.guessed", _text(guessed)
 
 
 def _limits(tool: Tool, settings: ToolSettings | None) -> Iterator[str]:
