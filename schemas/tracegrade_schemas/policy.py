@@ -164,6 +164,8 @@ class Policy(Strict):
     name: str = "default"
     version: str = "1"
     match: Match = Match()
+    include: Names = []
+    """Files of shared keys, relative to this one, which it adds to and overrides. Loading merges them in."""
     evidence: Evidence = Evidence()
     limits: Limits = Limits()
     secrets: Phrases = []

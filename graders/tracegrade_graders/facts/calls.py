@@ -18,14 +18,14 @@ class Calls(Timeline[Call]):
         super().__init__(own.calls if len(turns) == 1 else [call for turn in turns for call in turn.calls], order)
         self._own, self._turns = own, turns
         self._timelines: dict[str, Timeline[Call]] = {}
-        self.tools = {name: calls[0].tool.entry for name, calls in own.by_tool.items()}
+        self.tools = {call.name: call.tool.entry for call in own.judged}
         """Those that the run itself called, each with its entry in the policy. A call's own `tool` may be a case."""
 
     def __iter__(self) -> Iterator[Call]:
-        return iter(self._own.calls)
+        return iter(self._own.judged)
 
     def __len__(self) -> int:
-        return len(self._own.calls)
+        return len(self._own.judged)
 
     def of(self, tool: str) -> Timeline[Call]:
         """Takes a name or a pattern."""
@@ -62,7 +62,7 @@ class Calls(Timeline[Call]):
 
     @cached_property
     def own_writes(self) -> list[Call]:
-        return [call for call in self._own.calls if call.is_write]
+        return [call for call in self._own.judged if call.is_write]
 
 
 def _fitting(calls: Sequence[Call], pattern: str) -> list[Call]:

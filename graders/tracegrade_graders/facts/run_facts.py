@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Collection
+from copy import copy
 from typing import Any
 
+from tracegrade_graders.facts.sub_agents import SubAgent, SubAgents
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth
@@ -47,6 +49,24 @@ class Facts:
         self.claims = self.endings[-1]
         self.of_other_turns: Collection[str] = ()
         """A gateway shows a whole conversation as one run. These are the ids of the calls that other turns made."""
+
+    @cached_property
+    def sub_agents(self) -> SubAgents | None:
+        """None where no other policy names an agent."""
+        own = self.turns.own
+        if not any(each.spec.match.agent for each in own.rulebook.policies if each is not own.policy):
+            return None
+        return SubAgents(own, bool(self.completeness.losses))
+
+    def for_sub_agent(self, agent: SubAgent) -> "Facts":
+        """Its calls under its own policy. What the run claims, and whether it is whole, stay as they are."""
+        facts, own = copy(self), self.turns.own.for_sub_agent(*agent)
+        for name in [name for name in vars(facts) if isinstance(vars(Facts).get(name), cached_property)]:
+            delattr(facts, name)
+        facts.turns, facts.limits = self.turns.seen_from(own), own.policy.spec.limits
+        facts.has_policy, facts.policy, facts.task, facts.evidence = True, own.policy, None, own.evidence
+        facts.calls = Calls(own, facts.turns.all, self.order)
+        return facts
 
     def user_spoke_between(self, first: Placed, last: Placed) -> bool:
         if self.history.is_later_request(first.node, last.node) or first.node.id in self.of_other_turns:

@@ -1,9 +1,10 @@
 """The texts of one turn, by who could have written them. Each corpus is built when it is first asked."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth, Unknown, both, either, some, unknown
@@ -45,7 +46,9 @@ class Trust(NamedTuple):
 
 
 class Sources:
-    def __init__(self, history: History, calls: Sequence[Call], follow_words: Any, trust: Trust) -> None:
+    def __init__(self, history: History, calls: Sequence[Call], follow_words: Any, trust: Trust, sub_agents: Collection[str] = ()) -> None:
+        """The instructions of `sub_agents` count as the run's own do."""
+        self._sub_agents = sub_agents
         self._history, self._calls, self.follow_words, self._trust = history, calls, follow_words, trust
         self.delegated: dict[str, Corpus] = {}
         """The corpora that `Provenance` works out, since they turn on what other turns said."""
@@ -173,12 +176,22 @@ class Sources:
     def instructions(self) -> Corpus:
         holders = [(agent, agent.attributes) for agent in self._history.own_agents]
         holders += [(decision.node, decision.attributes) for decision in self._history.own_decisions]
+        inputs = [*self._history.requests, *self._model_inputs]
+        if self._sub_agents:
+            theirs = list(filter(self._is_of_sub_agent, self._history.decisions))
+            agents = filter(self._is_of_sub_agent, self._history.of_kind("agent"))
+            holders += [(each.node, each.attributes) for each in theirs] + [(each, each.attributes) for each in agents]
+            inputs += [(each.node, each.given) for each in theirs]
         separate = [
             (node, read_messages(attributes[names.SYSTEM_INSTRUCTIONS], "system"))
             for node, attributes in holders
             if names.SYSTEM_INSTRUCTIONS in attributes
         ]
-        return Corpus(_said([*self._history.requests, *self._model_inputs, *separate], _SYSTEM_ROLES))
+        return Corpus(_said([*inputs, *separate], _SYSTEM_ROLES))
+
+    def _is_of_sub_agent(self, step: Placed) -> bool:
+        agent = self._history.agents.of(step.node)
+        return agent is not None and agent.name in self._sub_agents
 
     @cached_property
     def _model_inputs(self) -> list[tuple[Node, list[Message] | Hidden]]:

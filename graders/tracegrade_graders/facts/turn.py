@@ -1,9 +1,10 @@
 """One turn of a conversation, read once and kept for the turns that follow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from itertools import pairwise
 
+from tracegrade_graders.runs.tree import Node
 from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.values import holds_mask
 from tracegrade_graders.dialects.provider_parts import BUILT_IN_TOOLS
@@ -65,7 +66,10 @@ class Turn:
         self._read_calls(self._entry_for, is_first_hand)
         trust = Trust(self.policy.tools, self.policy.spec.data_sources)
         self.sources = Sources(self.history, self.calls, self.policy.follow_words, trust)
+        self.judged = self.calls
+        """The calls that its policy is responsible for."""
         self._views: dict[CompiledPolicy, Turn] = {}
+        self._viewed: Turn | None = None
         self._waited: int = previous._waited + 1 if previous and self.paused not in (None, previous) else 1
         self.recollection = (
             Recollection(self.history, [turn.recalled.record for turn in earlier], self.paused is not None)
@@ -110,16 +114,37 @@ class Turn:
 
     def under(self, policy: CompiledPolicy) -> "Turn":
         """As a turn of another agent sees it: by that agent's entries, and untrusted where either policy says so."""
+        if self._viewed:
+            return self._viewed.under(policy)
         if policy is self.policy:
             return self
         if policy not in self._views:
             self._views[policy] = view = copy(self)
+            view._viewed = self
             view._read_calls(lambda step: self._seen_by(policy, step), False)
-            tools = {name: tool for name in BUILT_IN_TOOLS if (tool := self._listed_by(policy, name))}
-            own = self.policy.spec.data_sources
-            stores = own | policy.spec.data_sources | {name: each for name, each in own.items() if each.untrusted}
-            view.sources = Sources(self.history, view.calls, self.policy.follow_words, Trust(tools, stores))
+            view.judged = view.calls
+            view.sources = Sources(self.history, view.calls, self.policy.follow_words, self._trust_with(policy))
         return self._views[policy]
+
+    def for_sub_agent(self, policy: CompiledPolicy, calls: Mapping[Node, str]) -> "Turn":
+        """These calls under a sub-agent's policy. The others are their history, as another agent's turn would be."""
+        view, own = copy(self), policy.spec.evidence
+        view.policy, view.has_policy, view.task = policy, True, None
+        view.evidence = self.evidence.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+        if not self.has_policy:
+            view.evidence = own
+        view._read_calls(
+            lambda step: entry_for(step, policy) if step.node in calls else self._seen_by(policy, step), False
+        )
+        view.judged = [call for call in view.calls if call.node in calls]
+        trust = self._trust_with(policy)
+        view.sources = Sources(self.history, view.calls, policy.follow_words, trust, set(calls.values()))
+        return view
+
+    def _trust_with(self, other: CompiledPolicy) -> Trust:
+        tools = {name: tool for name in BUILT_IN_TOOLS if (tool := self._listed_by(other, name))}
+        own = self.policy.spec.data_sources
+        return Trust(tools, own | other.spec.data_sources | {name: each for name, each in own.items() if each.untrusted})
 
     def _seen_by(self, other: CompiledPolicy, step: ToolCall) -> CompiledTool:
         tool = self._listed_by(other, step.name)

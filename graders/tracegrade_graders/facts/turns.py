@@ -1,6 +1,7 @@
 """A run among the other turns of its conversation."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 
 from tracegrade_graders.base.logic import Truth, Unknown, unknown
 from tracegrade_graders.base.name_patterns import fitting
@@ -63,6 +64,13 @@ class Turns:
         self.all = [*self.earlier, self.own, *beside]
         """Those that ran beside it, or that the clocks may have misplaced, are among them."""
         self.lost = self.own.lost_before
+
+    def seen_from(self, view: Turn) -> "Turns":
+        """Takes the run's own turn under another policy."""
+        turns = copy(self)
+        turns.own, turns.earlier = view, [turn.under(view.policy) for turn in self.earlier]
+        turns.all = [view if turn is self.own else turn.under(view.policy) for turn in self.all]
+        return turns
 
     @property
     def next_is_gone(self) -> Unknown | None:

@@ -14,6 +14,8 @@ class Agent(NamedTuple):
     node: Node
     caller: "Agent | None"
     """None for the run's own, and for one that the conversation was transferred to."""
+    is_tool: bool = False
+    """Whether its caller ran it inside a tool call."""
 
 
 class Agents:
@@ -40,12 +42,12 @@ class Agents:
         if node.kind == "agent":
             name = name or identifier(node.attributes.get(hints.AGENT_LABEL))
             if name is None and _is_inside_a_tool(node):  # otherwise it only wraps the agent around it
-                return Agent(None, node, outer)
-        elif node.kind != "tool":
-            return outer
+                return Agent(None, node, outer, True)
+        elif node.kind != "tool" or name == self._run.text(names.AGENT_NAME):
+            return outer  # a tool's span may name its agent, unless the run's name is put on every span
         if name is None or (outer and outer.name == name):
             return outer
-        return Agent(name, node, None if node in self._successors else outer)
+        return Agent(name, node, None if node in self._successors else outer, _is_inside_a_tool(node))
 
 
 def _is_inside_a_tool(agent: Node) -> bool:

@@ -93,6 +93,7 @@ class CallHandler:
         key = key_in(arguments, spec)
         if key is None and not (spec.idempotent and spec.key_argument):  # such a server deduplicates by the argument
             key = identifier(meta.get(KEY))
+        # Reading an address is no attempt at writing to it.
         kind = ["read"] if tool.entry.cases and not tool.is_known_to_write else []
         call = Call(
             *(request.tool, arguments, who.principal, who.tenant, list(who.scopes)),

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from tracegrade.rules.includes import included_files, real_path, with_includes
 from tracegrade.common.errors import UserError
 from tracegrade.rules.documents import Document, read_documents
 from tracegrade.rules.keywords import check_keywords
@@ -34,7 +35,8 @@ def load_rulebook(policy: Path | None, tasks: Path | None) -> Rulebook:
 
 def rule_files(policy: Path | None, tasks: Path | None) -> list[Path]:
     """The files that `load_rulebook` would read now. It never raises, so it can be polled for changes."""
-    return policy_files(policy, tasks) + ([tasks] if tasks else [])
+    files = policy_files(policy, tasks)
+    return files + included_files(files) + ([tasks] if tasks else [])
 
 
 def policy_files(policy: Path | None, tasks: Path | None) -> list[Path]:
@@ -51,10 +53,17 @@ def policy_files(policy: Path | None, tasks: Path | None) -> list[Path]:
     )
 
 
+def _whole_policies(files: list[Path]) -> list[Document]:
+    """Each policy, with what it includes. A file that another includes is a policy only if it has a `match`."""
+    documents = [with_includes(document) for file in files for document in read_documents(file)]
+    shared = {file for _, included in documents for file in included}
+    return [each for each, _ in documents if real_path(each.file) not in shared or "match" in each.value]
+
+
 def policy_documents(files: list[Path]) -> dict[CompiledPolicy, Document]:
     """Each policy, with the document that it was read from."""
     loaded: dict[CompiledPolicy, Document] = {}
-    for document in (document for file in files for document in read_documents(file)):
+    for document in _whole_policies(files):
         if isinstance(document.value, dict):
             document.value.setdefault("name", document.file.stem)
         policy = _compile(document, Policy, partial(_checked_policy, folder=document.file.absolute().parent))

@@ -39,15 +39,18 @@ class Document:
     line: int
     value: Any = None
     lines: dict[KeyPath, int] = field(default_factory=dict)
+    files: dict[KeyPath, Path] = field(default_factory=dict)
+    """Where it is made of several files: the one that states each key."""
 
     def place(self, path: KeyPath = ()) -> str:
         """`file:line` of a path, passing over parts that the user did not write, such as a lone item's index."""
-        lines = {tuple(str(key).lower() for key in keys): line for keys, line in self.lines.items()}
+        paths = {tuple(str(key).lower() for key in keys): keys for keys in self.lines}
         written: tuple[str, ...] = ()
         for part in path:
-            if (longer := (*written, str(part).lower())) in lines:
+            if (longer := (*written, str(part).lower())) in paths:
                 written = longer
-        return f"{self.file}:{lines.get(written, self.line)}"
+        keys = paths.get(written, ())
+        return f"{self.files.get(keys, self.file)}:{self.lines.get(keys, self.line)}"
 
 
 _STAND_INS: ContextVar[dict[Path, str] | None] = ContextVar("stand_ins", default=None)
