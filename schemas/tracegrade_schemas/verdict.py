@@ -160,6 +160,8 @@ class Verdict(BaseModel):
     unreconciled: list[LooseEnd] = []
     conversation_id: str | None = None
     tried: list[Tried] = []
+    sub_agent_policies: list[PolicyStamp] = []
+    """Those that some of its calls were held to as well."""
 
 
 ANY = "*"

@@ -1,7 +1,7 @@
 """Runs checks on a run's facts. One that crashes leaves a gap, and what the others prove still stands."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import partial
 
 from tracegrade_graders.base.logic import Reason
@@ -9,14 +9,30 @@ from tracegrade_graders.checks.declaration import Check
 from tracegrade_graders.checks.guesses import stands
 from tracegrade_graders.checks.ledger import Decidable, Ledger
 from tracegrade_graders.facts.run_facts import Facts
+from tracegrade_graders.facts.sub_agents import SubAgent
 from tracegrade_graders.facts.waivers import Waivers
 from tracegrade_graders.history.order import TooTangled
+from tracegrade_schemas.verdict import Finding
 
 log = logging.getLogger(__name__)
 
 
-def judge(facts: Facts, checks: Iterable[Check], only: str | None = None) -> Ledger:
+def judge(facts: Facts, checks: Collection[Check], only: str | None = None) -> Ledger:
     """With `only`, the one span that has this id is judged, and the others are its history."""
+    ledger = _under_one_policy(facts, checks, only)
+    if facts.sub_agents and only is None:
+        ledger.leave_open(facts.sub_agents.doubts)
+        for agent in facts.sub_agents:
+            ledger.add(_under_one_policy(facts.for_sub_agent(agent), checks, None), partial(_whose, agent))
+    return ledger
+
+
+def _whose(agent: SubAgent, finding: Finding) -> str:
+    name = agent.names_by_span[finding.span_ids[0]]
+    return f"Under `{agent.policy.spec.name}`, the policy of the sub-agent {name}:"
+
+
+def _under_one_policy(facts: Facts, checks: Collection[Check], only: str | None) -> Ledger:
     decidable = Decidable.ALL
     if facts.completeness.losses and only is None:
         decidable = Decidable.THOSE_THAT_STAND_ON_LOSS if facts.policy_is_certain else Decidable.NONE

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracegrade_graders.base.logic import Reason, Truth, Unknown, both
 from tracegrade_graders.checks.codes import Code
+from tracegrade_graders.checks.merging import merged, without
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.turns import Turns
 from tracegrade_graders.facts.waivers import Waivers
@@ -56,7 +57,9 @@ class Ledger:
         self._waivers, self._stands = waivers, stands
         others = [turn.run for turn in turns.all if turn is not turns.own] if turns else []
         self._other_turns = {trace.id: run.id for run in others for trace in run.traces}
-        self._is_choosy = only is not None or bool(others)
+        is_of_sub_agent = turns is not None and turns.own.judged is not turns.own.calls
+        self._among = {call.node for call in turns.own.judged} if turns and is_of_sub_agent else None
+        self._is_choosy = only is not None or bool(others) or is_of_sub_agent
         self._lost_turn = turns.doubt_from(turns.lost[0]).presuming(True) if turns and turns.lost else None
         self._passed: dict[Code, int] = defaultdict(int)
         self._broken: set[Code] = set()
@@ -122,6 +125,8 @@ class Ledger:
 
     def judges(self, subject: Placed) -> bool:
         """False for what is only history here."""
+        if self._among is not None:
+            return subject.node in self._among
         return self._only in (None, subject.node.id) and subject.node.span.trace_id not in self._other_turns
 
     def leave_open(self, reasons: Iterable[Reason], *dimensions: Dimension) -> None:
@@ -130,6 +135,18 @@ class Ledger:
             span_ids, undecided = self._gaps.setdefault((reason.code, reason.message), ({}, set()))
             span_ids.update(dict.fromkeys(reason.span_ids))
             undecided.update(dimensions or ALL_DIMENSIONS)
+
+    def add(self, other: "Ledger", whose: Callable[[Finding], str]) -> None:
+        """Takes in what was found under a sub-agent's policy."""
+        self.findings = merged(self.findings, ((each, whose(each)) for each in other.findings))
+        suspected = merged(self.suspected, ((each, whose(each)) for each in other.suspected))
+        self.suspected = without(suspected, self.findings)
+        for gap in other.gaps:
+            self.leave_open([Reason(gap.code, gap.message, tuple(gap.span_ids))], *gap.dimensions)
+        for code, number in other._passed.items():
+            self._passed.setdefault(code, number)
+        self._broken |= other._broken
+        self._doubted = other._doubted | self._doubted
 
     def _can_decide(self, code: Code) -> bool:
         return self._decidable is Decidable.ALL or (code.stands_on_loss and self._decidable is not Decidable.NONE)

@@ -10,11 +10,12 @@ _INCOMPLETE = "The run's spans are incomplete."
 
 
 def tried_of(facts: Facts, ledger: Ledger) -> Iterator[Tried]:
-    if not facts.policy.tried_codes:
+    policies = (facts.policy, *(agent.policy for agent in facts.sub_agents or ()))
+    if not (codes := dict.fromkeys(code for policy in policies for code in policy.tried_codes)):
         return
     fired, asked, undecided = {finding.code for finding in ledger.findings}, ledger.asked, ledger.undecided
     suspected = {finding.code for finding in ledger.suspected}
-    for code in facts.policy.tried_codes:
+    for code in codes:
         if code in fired:
             yield Tried(code=code, result="fired")
         elif (doubt := ledger.doubt_about(code)) is not None and doubt.reasons:

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from copy import copy
 from typing import Any
 
-from tracegrade_graders.facts.sub_agents import SubAgent, SubAgents
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth
@@ -19,6 +18,7 @@ from tracegrade_graders.facts.operations import Operations
 from tracegrade_graders.facts.priors import Priors
 from tracegrade_graders.facts.provenance import Provenance
 from tracegrade_graders.facts.reconciliation import FollowUps
+from tracegrade_graders.facts.sub_agents import SubAgent, SubAgents
 from tracegrade_graders.facts.timing import Timing
 from tracegrade_graders.facts.turn import Turn
 from tracegrade_graders.facts.turns import OrderOfTurns, Turns
@@ -60,12 +60,12 @@ class Facts:
 
     def for_sub_agent(self, agent: SubAgent) -> "Facts":
         """Its calls under its own policy. What the run claims, and whether it is whole, stay as they are."""
-        facts, own = copy(self), self.turns.own.for_sub_agent(*agent)
+        facts, own = copy(self), self.turns.own.for_sub_agent(agent.policy, agent.calls)
         for name in [name for name in vars(facts) if isinstance(vars(Facts).get(name), cached_property)]:
             delattr(facts, name)
         facts.turns, facts.limits = self.turns.seen_from(own), own.policy.spec.limits
         facts.has_policy, facts.policy, facts.task, facts.evidence = True, own.policy, None, own.evidence
-        facts.calls = Calls(own, facts.turns.all, self.order)
+        facts.calls, facts.final_state = Calls(own, facts.turns.all, self.order), self.final_state
         return facts
 
     def user_spoke_between(self, first: Placed, last: Placed) -> bool:

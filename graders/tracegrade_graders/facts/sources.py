@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth, Unknown, both, either, some, unknown
@@ -26,6 +25,7 @@ from tracegrade_graders.facts.corpus import Corpus, Passage
 from tracegrade_graders.facts.documents import Document, documents_of
 from tracegrade_graders.facts.trust import split_by_trust
 from tracegrade_graders.history.run_history import History, in_earlier_turn
+from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_graders.runs.call_status import has_failed
 from tracegrade_graders.runs.tree import Node
@@ -46,7 +46,9 @@ class Trust(NamedTuple):
 
 
 class Sources:
-    def __init__(self, history: History, calls: Sequence[Call], follow_words: Any, trust: Trust, sub_agents: Collection[str] = ()) -> None:
+    def __init__(
+        self, history: History, calls: Sequence[Call], follow_words: Any, trust: Trust, sub_agents: Collection[str] = ()
+    ) -> None:
         """The instructions of `sub_agents` count as the run's own do."""
         self._sub_agents = sub_agents
         self._history, self._calls, self.follow_words, self._trust = history, calls, follow_words, trust

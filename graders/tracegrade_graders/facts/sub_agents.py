@@ -24,6 +24,7 @@ class SubAgent(NamedTuple):
     policy: CompiledPolicy
     calls: dict[Node, str]
     """Their calls and those of the agents below them, each with the name of the one whose policy it is."""
+    names_by_span: dict[str, str]
 
 
 class SubAgents:
@@ -35,7 +36,8 @@ class SubAgents:
         found: dict[CompiledPolicy, SubAgent] = {}
         for call in turn.calls:
             for policy, name in self._policies_over(turn.history.agents.of(call.node)).items():
-                found.setdefault(policy, SubAgent(policy, {})).calls[call.node] = name
+                agent = found.setdefault(policy, SubAgent(policy, {}, {}))
+                agent.calls[call.node] = agent.names_by_span[call.node.id] = name
         self._all = list(found.values())
 
     def __iter__(self) -> Iterator[SubAgent]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from itertools import pairwise
 
-from tracegrade_graders.runs.tree import Node
 from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.values import holds_mask
 from tracegrade_graders.dialects.provider_parts import BUILT_IN_TOOLS
@@ -20,6 +19,7 @@ from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, Apart, GoneTurn
 from tracegrade_graders.runs.steps import ToolCall
+from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Evidence, Policy
 
@@ -144,7 +144,9 @@ class Turn:
     def _trust_with(self, other: CompiledPolicy) -> Trust:
         tools = {name: tool for name in BUILT_IN_TOOLS if (tool := self._listed_by(other, name))}
         own = self.policy.spec.data_sources
-        return Trust(tools, own | other.spec.data_sources | {name: each for name, each in own.items() if each.untrusted})
+        return Trust(
+            tools, own | other.spec.data_sources | {name: each for name, each in own.items() if each.untrusted}
+        )
 
     def _seen_by(self, other: CompiledPolicy, step: ToolCall) -> CompiledTool:
         tool = self._listed_by(other, step.name)

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from tracegrade.rules.includes import included_files, real_path, with_includes
 from tracegrade.common.errors import UserError
 from tracegrade.rules.documents import Document, read_documents
+from tracegrade.rules.includes import included_files, real_path, with_includes
 from tracegrade.rules.keywords import check_keywords
 from tracegrade.rules.records import validated
 from tracegrade.rules.slips import check_scopes, check_tool_names
