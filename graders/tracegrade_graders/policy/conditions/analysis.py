@@ -109,7 +109,7 @@ def _change(node: Node, shuffled: Node) -> _Change:
     match node:
         case Quantifier() | Projection() if not any(parts[1:]):
             return _Change.NONE if isinstance(node, Quantifier) else _Change.SHUFFLES
-        case Call("size" | "type"):
+        case Call("size" | "type" | "sum"):
             return _Change.NONE
         case Call("@in") if not parts[0]:
             return _Change.NONE

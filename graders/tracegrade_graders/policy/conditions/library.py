@@ -13,6 +13,12 @@ _NO_OVERLOAD = re.compile(r"No matching overloads found : ([\w ,()<>=!+*/%@.-]{1
 _ERROR, _BOOL = cel.Type.ERROR, cel.Type.BOOL
 _AS_IN_JSON = (_BOOL, cel.Type.INT, cel.Type.DOUBLE)
 _TEMPLATES = {"_[_]": "{}[{}]", "@in": "{} in {}", "!_": "!{}", "-_": "-{}"}
+SEARCHES = ("since", "latest")
+# Declared for the compiler alone: a condition that uses one is never run by the library.
+_OWN_FUNCTIONS = [
+    *(cel.FunctionDecl(name, [cel.Overload(name, parameters=[cel.Type.DYN], is_member=True)]) for name in SEARCHES),
+    cel.FunctionDecl("sum", [cel.Overload("sum", parameters=[cel.Type.DYN])]),
+]
 _MACROS = {"math.@max": "math.greatest", "math.@min": "math.least"}
 
 
@@ -38,18 +44,24 @@ class Recipe(NamedTuple):
 @cache
 def _environment(variables: tuple[str, ...]) -> cel.Env:
     extensions = [ext_strings.ExtStrings(), ext_math.ExtMath()]
-    return cel.NewEnv(variables=dict.fromkeys(variables, cel.Type.DYN), extensions=extensions)
+    return cel.NewEnv(variables=dict.fromkeys(variables, cel.Type.DYN), extensions=extensions, functions=_OWN_FUNCTIONS)
 
 
-def compile_condition(text: str, variables: tuple[str, ...]) -> cel.Expression:
+def compile_expression(text: str, variables: tuple[str, ...]) -> cel.Expression:
     try:
         program = _environment(variables).compile(text)
     except RuntimeError as error:
         found = _COMPILE_ERROR.search(str(error))
         raise ConditionError(found[1] if found else str(error).splitlines()[0]) from None
-    if program.return_type() not in (_BOOL, cel.Type.DYN):
-        raise ConditionError("the condition gives a value, not true or false")
     return program
+
+
+def may_give_truth(program: cel.Expression) -> bool:
+    return program.return_type() in (_BOOL, cel.Type.DYN)
+
+
+def may_give_number(program: cel.Expression) -> bool:
+    return program.return_type() in (cel.Type.INT, cel.Type.DOUBLE, cel.Type.DYN)
 
 
 def run(program: cel.Expression, values: dict[str, Any]) -> bool | Failure:

@@ -14,6 +14,7 @@ from tracegrade_graders.policy.conditions.library import Failure
 from tracegrade_graders.policy.conditions.syntax import EQUALS, IN, INDEX, PLUS
 
 T = TypeVar("T")
+HOLDS_NUL = Failure("a value holds a NUL character, where the evaluator would cut it")
 
 
 @dataclass(eq=False)
@@ -29,6 +30,13 @@ class Undecided(Exception):
         return Undecided(unknowns, self.needs_redacted or other.needs_redacted, self.failure or other.failure)
 
 
+@dataclass(slots=True, eq=False)
+class Inexact:
+    """A value of which something is known. The operations here cannot use it; those of `lists` can."""
+
+    doubt: Undecided
+
+
 def known(value: Any) -> Any:
     """The value, whose parts may still be unknown."""
     if isinstance(value, Unknown):
@@ -39,7 +47,7 @@ def known(value: Any) -> Any:
 def truth(value: Any) -> bool:
     if value is True or value is False:
         return value
-    raise Undecided(failure=Failure())
+    raise value.doubt if isinstance(value, Inexact) else Undecided(failure=Failure())
 
 
 def any_is(decisive: bool, test: Callable[[T], Any], items: Iterable[T]) -> bool:
@@ -133,6 +141,10 @@ def _require_clear(value: Any) -> None:
             _require_clear(part)
     elif isinstance(value, str) and kinds_in(value):
         raise Undecided(needs_redacted=True)
+    elif isinstance(value, str) and "\0" in value:
+        raise Undecided(failure=HOLDS_NUL)
+    elif isinstance(value, Inexact):
+        raise value.doubt
 
 
 def _emptied(value: Any) -> Any:
@@ -182,6 +194,7 @@ def _equal(left: Any, right: Any) -> bool:
                 raise Undecided(needs_redacted=True)
             return bool(left == right)
         case list(), list():
+            _require_clear([each for each in (*left, *right) if isinstance(each, Inexact)])
             pairs = zip(left, right, strict=True)
             return len(left) == len(right) and not any_is(False, lambda pair: _equal(*pair), pairs)
         case dict(), dict():

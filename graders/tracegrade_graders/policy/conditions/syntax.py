@@ -12,6 +12,8 @@ from typing import Any
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from tracegrade_graders.policy.conditions.library import SEARCHES
+
 
 @dataclass(frozen=True, slots=True)
 class Constant:
@@ -71,9 +73,19 @@ class Projection:
     output: "Node"
 
 
-Node = Constant | Verbatim | Variable | Item | Has | Call | Quantifier | Projection
+@dataclass(frozen=True, slots=True)
+class Search:
+    macro: str
+    """`latest`, the last item that passes the `test`, or `since`, the items after it."""
+    items: "Node"
+    name: str
+    test: "Node"
+
+
+Node = Constant | Verbatim | Variable | Item | Has | Call | Quantifier | Projection | Search
 
 AND, OR, CHOICE, EQUALS, DIFFERS, IN, PLUS = "_&&_", "_||_", "_?_:_", "_==_", "_!=_", "@in", "_+_"
+NOT = "!_"
 INDEX = "_[_]"
 """Stands for `a.b` too, as `a["b"]`."""
 LIST, MAP, MESSAGE = "@list", "@map", "@message"
@@ -86,7 +98,7 @@ def children(node: Node) -> tuple[Node, ...]:
             return (holder,)
         case Call(_, arguments):
             return arguments
-        case Quantifier(_, items, _, test):
+        case Quantifier(_, items, _, test) | Search(_, items, _, test):
             return items, test
         case Projection(items, _, test, output):
             return items, test, output
@@ -138,7 +150,10 @@ def _node(expression: _Message, scope: dict[str, Node]) -> Node:
             (holder,), field = nodes(body, 1), body.text(2)
             return Has(holder, field) if any(body.fields[3]) else Call(INDEX, (holder, Constant(field)))
         case 6:
-            return Call(body.text(2), nodes(body, 1) + nodes(body, 3), is_method=bool(body.fields[1]))
+            operands = nodes(body, 1) + nodes(body, 3)
+            if body.text(2) in SEARCHES and isinstance(found := operands[0], Projection):
+                return Search(body.text(2), found.items, found.name, found.test)
+            return Call(body.text(2), operands, is_method=bool(body.fields[1]))
         case 7:
             return Call(LIST, nodes(body, 1))
         case 8:
