@@ -9,6 +9,7 @@ from tracegrade_graders.base.values import structured
 from tracegrade_graders.checks.judging import judge
 from tracegrade_graders.checks.registry import CHECKS
 from tracegrade_graders.facts.run_facts import Facts
+from tracegrade_graders.policy.conditions import Expression
 from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.runs.assembly import assemble
 from tracegrade_schemas import attributes as names
@@ -36,6 +37,7 @@ def preflight(
     rulebook: Rulebook,
     context: Mapping[str, Any],
     of_other_turns: Collection[str] = (),
+    seen_back_to: Mapping[Expression, int] | None = None,
 ) -> Preflight:
     """Takes a gateway's own spans of one run, the proposed call among them, and judges that call as if it succeeded.
 
@@ -46,6 +48,8 @@ def preflight(
     (run,) = assemble(_as_one_run(spans, call_span_id, rulebook, context))
     facts = Facts(run, rulebook, is_first_hand=True)
     facts.of_other_turns = of_other_turns
+    if seen_back_to:
+        facts.views.seen_back_to = seen_back_to
     ledger = judge(facts, GATEWAY_CHECKS if facts.has_policy else (), only=call_span_id)
     if not facts.has_policy:
         ledger.leave_open([Reason("evidence.policy_missing", "No policy matches this agent.")])

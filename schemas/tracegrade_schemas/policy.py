@@ -18,7 +18,7 @@ from tracegrade_schemas.fields import (
 )
 from tracegrade_schemas.guesses import GuessedKeys
 from tracegrade_schemas.oracle import Oracle
-from tracegrade_schemas.rules import After, Rule
+from tracegrade_schemas.rules import After, Confirmation, FollowedBy, Rule
 from tracegrade_schemas.waivers import Waiver
 
 JsonSchema = dict[str, Any] | bool
@@ -54,11 +54,11 @@ class Limits(Strict):
 
 class Approval(Strict):
     when: ConditionText = "true"
-    """CEL over `args` and `run`."""
+    """It is needed only where this holds."""
     max_age: Duration | None = None
 
 
-def _approval_switch(value: Any) -> Any:
+def _switch(value: Any) -> Any:
     # A bare `approval:` asks for one; reading it as "none needed" would pass unapproved calls.
     return {} if value is True or value is None else None if value is False else value
 
@@ -83,8 +83,11 @@ class ToolKeys(Strict):
     scope: str | None = None
     """The scope that the call's authorization must hold."""
     after: Annotated[list[After], CommaSeparated] = []
+    followed_by: Annotated[list[FollowedBy], CommaSeparated] = []
     rules: Annotated[list[Rule], OneOrMany] = []
-    approval: Annotated[Approval | None, BeforeValidator(_approval_switch)] = None
+    approval: Annotated[Approval | None, BeforeValidator(_switch)] = None
+    confirmation: Annotated[Confirmation | None, BeforeValidator(_switch)] = None
+    """The user must have said yes to this call in the chat."""
     grounded: Names = []
     """Arguments whose value must have been seen earlier."""
     trusted_arguments: Names = []
@@ -175,6 +178,10 @@ class Policy(Strict):
     """Known false alarms, which fail nothing until they expire."""
     follow_words: Phrases = []
     """Words or patterns with which a user tells the agent to do what a source that they name says."""
+    define: dict[str, ConditionText] = {}
+    """Names that stand for CEL text in any condition."""
+    rules: Annotated[list[Rule], OneOrMany] = []
+    """What must hold of a whole run when it ends."""
     outcome: OutcomeRules = OutcomeRules()
     oracle: Oracle | None = None
     """How the service reads `records` from the system of record. It outranks state spans."""

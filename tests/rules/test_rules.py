@@ -47,7 +47,7 @@ def only_policy(path):
         ("tools:\n  pay:\n    scope: x\n", "2: in `pay`, the tool needs `effect`", ""),
         (TOOL + "    rules:\n      - id: a\n", "5: the key `expect` is missing", ""),
         (TOOL + "    after: pai\n", "4: unknown tool `pai`", "did you mean `pay`?"),
-        (TOOL + "    rules:\n      id: a\n      expect: arg.x\n", "6: bad expression `arg.x`", "sees args, run, last"),
+        (TOOL + "    rules:\n      id: a\n      expect: arg.x\n", "6: bad expression `arg.x`", "sees args, run, tool"),
         (TOOL + "    arguments:\n      title: x\n      type: objct\n", "6: bad JSON Schema", ""),
         (TOOL + "    arguments: 7\n", "4: bad value `7` for `arguments`", ""),
         ("severity:\n  Planning.Lop: error\n", "2: unknown finding `planning.lop`", "`planning.loop`"),

@@ -1,16 +1,23 @@
 """How a check tells the gateway which earlier calls it needs to judge the next one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, Protocol
 
 from tracegrade_graders.base.content import Content
+from tracegrade_graders.base.logic import Truth, unknown
+from tracegrade_graders.policy.compiling import CALL_FIELDS
+from tracegrade_graders.policy.conditions import Expression
 from tracegrade_graders.policy.rulebook import CompiledPolicy
-from tracegrade_graders.policy.rules import Prerequisite
+from tracegrade_graders.policy.rules import Link, Prerequisite
 from tracegrade_graders.policy.tools import CompiledTool
+
+MOST_FOR_A_CONDITION = 200
 
 
 class PastCall(Protocol):
+    tool: str
     arguments: dict[str, Any]
     result: Any
     succeeded: bool
@@ -28,6 +35,30 @@ class Past(ABC):
     def __init__(self, policy: CompiledPolicy, tool: CompiledTool, proposed: PastCall, run: dict[str, str]) -> None:
         self.policy, self.tool, self._proposed, self._run = policy, tool, proposed, run
         self.was_cut_short = False
+        self.seen_back_to: dict[Expression, int] = {}
+        """Where more calls bear on a condition than were fetched: since when none is left out."""
+
+    @abstractmethod
+    def calls_of(self, tools: Collection[str] | None) -> Iterator[PastCall]:
+        """The run's calls of these tools or patterns, or of all, however they ended. There is no limit to them."""
+
+    def bearing_on(self, condition: Expression) -> list[PastCall]:
+        calls = (call for call in self.calls_of(condition.tools) if condition.can_turn_on(_in_outline(call)))
+        found = list(islice(calls, MOST_FOR_A_CONDITION + 1))
+        if len(found) > MOST_FOR_A_CONDITION:
+            self.seen_back_to[condition] = found[-2].ended
+        return found[:MOST_FOR_A_CONDITION]
+
+    def latest_since(self, link: Link, instant_ns: int) -> list[PastCall]:
+        """The calls that may meet the link and ended after the instant, back to one that surely does."""
+        found = []
+        for call in takewhile(lambda call: call.ended > instant_ns, self.calls_of([link.tool])):
+            if (fits := self._fits(link, call)) is not False:
+                found.append(call)
+                if fits is True and call.succeeded:
+                    break
+        self.was_cut_short |= len(found) > MOST_FOR_A_CONDITION
+        return found[:MOST_FOR_A_CONDITION]
 
     @abstractmethod
     def successes(self, tool: str) -> Iterator[PastCall]:
@@ -61,7 +92,7 @@ class Past(ABC):
             if met and prior.ended <= met[0].began:
                 break
             is_same = same is None or prior.arguments.get(same) == self._proposed.arguments.get(same)
-            if is_same and (entry is None or self._may_meet(entry, prior)):
+            if is_same and (entry is None or self._fits(entry, prior) is not False):
                 met.append(prior)
         return met or first(self.successes(tool))
 
@@ -83,11 +114,27 @@ class Past(ABC):
                     break
                 yield call
 
-    def _may_meet(self, entry: Prerequisite, prior: PastCall) -> bool:
-        result = Content(prior.result, ("", "", ""), is_verbatim=True).with_unknowns()
+    def _fits(self, link: Link, prior: PastCall) -> Truth:
         values = {"args": self._proposed.arguments, "run": self._run}
-        values["prior"] = {"args": prior.arguments, "result": result}
-        return entry.where is None or entry.where.evaluate(values) is not False
+        values["prior"] = {"args": prior.arguments, "result": _result_of(prior)}
+        return link.where is None or link.where.evaluate(values)
+
+
+def _result_of(call: PastCall) -> Any:
+    return Content(call.result, ("", "", ""), is_verbatim=True).with_unknowns()
+
+
+def _in_outline(call: PastCall) -> dict[str, Any]:
+    """As an item of `calls`, less what only its spans tell."""
+    known = {"name": call.tool, "args": call.arguments, "result": _result_of(call)}
+    return dict.fromkeys(CALL_FIELDS, unknown("value_missing", "")) | known
+
+
+def results_read_by(condition: Expression) -> Iterable[str]:
+    """The tools, or patterns."""
+    if not condition.names_field("result"):
+        return ()
+    return ("*",) if condition.tools is None else condition.tools
 
 
 def first(calls: Iterator[PastCall]) -> list[PastCall]:

@@ -30,7 +30,7 @@ class CallItem(dict[str, Any]):
             result=call.result.with_unknowns(),
             status=call.reported_status if isinstance(is_ok, bool) else is_ok,
             ok=call.succeeded,
-            effect=call.stated_effect,
+            effect=call.effect,
             agent=call.agent.with_unknowns(),
         )
         if with_time:
@@ -52,10 +52,11 @@ def any_items(doubt: Unknown) -> Stretch:
 class CallList:
     """The calls that can matter to one expression. Leaving out the others keeps a long run cheap."""
 
-    def __init__(self, expression: Expression, turns: Turns, calls: Calls) -> None:
+    def __init__(self, expression: Expression, turns: Turns, calls: Calls, seen_back_to: int | None) -> None:
         self._expression, self._turns, self._order, tools = expression, turns, calls.order, expression.tools
         named = (call for call in calls.steps if tools is None or call.name in tools or not call.name)
-        items = {call: CallItem(call, expression.reads_time) for call in named}
+        items = {call: CallItem(call, expression.reads_time) for call in named if call.node.end >= (seen_back_to or 0)}
+        self._has_older_calls = seen_back_to is not None
         self.items = {call: item for call, item in items.items() if expression.can_turn_on(item)}
         self._timeline: Timeline[Call] = as_they_ran(list(self.items), self._order)
         self._settled: list[Any] = []
@@ -94,12 +95,14 @@ class CallList:
     def _lost(self, tools: frozenset[str] | None) -> Unknown | None:
         if tools is None:
             return self._turns.doubt_from(self._turns.lost[0]) if self._turns.lost else None
-        return next((doubt for tool in sorted(tools) if isinstance(doubt := self._turns.may_have_called(tool), Unknown)), None)
+        return next(
+            (doubt for tool in sorted(tools) if isinstance(doubt := self._turns.may_have_called(tool), Unknown)), None
+        )
 
     def _unseen(self, tools: frozenset[str] | None) -> Unknown | None:
         """Calls from before all that we have."""
-        if self._turns.older_calls is not None:
-            return self._turns.older_calls
+        if self._has_older_calls:
+            return unknown("too_complex", "What decides a rule lies too many calls back.")
         results = self._turns.own.history.earlier_results
         return next((in_earlier_turn(node) for node, r in results if tools is None or r.name in (*tools, None)), None)
 

@@ -1,7 +1,6 @@
 """The tool calls of a run."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.name_patterns import fitting, is_pattern
@@ -68,14 +67,3 @@ class Calls(Timeline[Call]):
 def _fitting(calls: Sequence[Call], pattern: str) -> list[Call]:
     names = set(fitting({call.name for call in calls}, pattern))
     return [call for call in calls if call.name in names]
-
-
-def for_conditions(call: Call) -> dict[str, Any]:
-    """An item of `calls`."""
-    is_ok = call.has_status("ok")
-    return {
-        "name": call.name,
-        "args": call.arguments.with_unknowns(),
-        "result": call.result.with_unknowns(),
-        "status": call.reported_status if isinstance(is_ok, bool) else is_ok,
-    }

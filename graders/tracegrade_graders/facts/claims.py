@@ -12,6 +12,7 @@ from tracegrade_graders.dialects.messages import final_text
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.calls import Calls
 from tracegrade_graders.facts.outages import failed_last, is_outage
+from tracegrade_graders.facts.turns import Turns
 from tracegrade_graders.history.completeness import ROOT_MISSING, Completeness
 from tracegrade_graders.history.run_history import History
 from tracegrade_graders.history.timeline import Placed, Timeline
@@ -70,6 +71,11 @@ class Claims:
             return True
         root = self._history.root_of(step.node)
         return root in self._covered or (root is None and self.next_root is None)
+
+    def covered_calls(self, turns: Turns) -> list[Call]:
+        """Likewise, with those of other runs."""
+        resumed = turns.resumed if self.root and self.covers(self._run.roots[0]) else []
+        return [*(call for turn in resumed for call in turn.calls), *filter(self.covers, self._calls)]
 
     @cached_property
     def _covered(self) -> set[Node | None]:

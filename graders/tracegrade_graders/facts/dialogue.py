@@ -66,6 +66,13 @@ class Dialogue:
         replies = (each for each in reversed(self._of(len(self._chain) - 1)) if history.root_of(each.node) in so_far)
         return next(replies, None) or self._carried_into(len(self._chain) - 1, root)
 
+    def preceding(self, reply: Reply) -> Reply | None:
+        for place in reversed(range(len(self._chain))):
+            if reply in (replies := self._of(place)):
+                position = replies.index(reply)
+                return replies[position - 1] if position else self._carried_into(place, reply.node)
+        return None
+
     def view(self, reply: Reply, variables: tuple[str, ...]) -> dict[str, Any]:
         """For a condition that reads these."""
         if reply.doubt is not None:
@@ -112,7 +119,8 @@ class Dialogue:
             paused = self._chain[place].paused
             earlier = next((i for i in range(place) if paused and self._chain[i].run is paused.run), place - 1)
             return (self._of(earlier) or [self._carried_into(earlier, node)])[-1]
-        return Reply(node, *(Content(NOT_CAPTURED, (advice, "", node.id)) for advice in (_NO_WORDS, _NO_QUESTION)))
+        user, agent = (Content(NOT_CAPTURED, (advice, "", node.id)) for advice in (_NO_WORDS, _NO_QUESTION))
+        return Reply(node, user, agent)
 
     def _reply(self, exchange: Exchange, place: int) -> Reply:
         node, agent, agent_node = exchange.node, exchange.agent, exchange.agent_node

@@ -10,11 +10,12 @@ from tracegrade_graders.base.tokens import SIGN, holds_credential
 from tracegrade_graders.base.values import frozen
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.calls import Calls
-from tracegrade_graders.facts.claims import Claims
+from tracegrade_graders.facts.links import Linked
 from tracegrade_graders.facts.turns import Turns
+from tracegrade_graders.facts.views import Answer, Views
 from tracegrade_graders.history.timeline import Timeline
 from tracegrade_graders.policy.conditions import Condition, Equation
-from tracegrade_graders.policy.rules import CompiledRule, Prerequisite
+from tracegrade_graders.policy.rules import CompiledRule, Link, Prerequisite
 
 _ANY_RESULT = unknown("value_missing", "A result that cannot be read may be about anything.")
 
@@ -24,8 +25,9 @@ def is_garbled(call: Call) -> Truth:
 
 
 class Priors:
-    def __init__(self, turns: Turns, calls: Calls, claims: Claims) -> None:
-        self._turns, self._history, self._calls, self._claims = turns, turns.own.history, calls, claims
+    def __init__(self, turns: Turns, calls: Calls, views: Views) -> None:
+        self._turns, self._history, self._calls, self._views = turns, turns.own.history, calls, views
+        self._spoilers: dict[Link, Linked] = {}
         self._indexes: dict[Prerequisite, dict[Hashable, list[Call]] | None] = {}
         self._candidates: dict[tuple[Prerequisite, Hashable], Timeline[Call]] = {}
         self._meets: dict[tuple[Prerequisite, Call, Call], Truth] = {}
@@ -33,15 +35,32 @@ class Priors:
         self._is_ever_garbled: dict[str, bool] = {}
 
     def holds_for(self, condition: Condition, call: Call, *spans: Call, **more: Any) -> Truth:
-        """Evaluates a condition over the call's `args`, the `run` and any more variables."""
-        values = {"args": call.arguments.named.with_unknowns(), "run": self._claims.context, **more}
-        return condition.evaluate(values, call.node.id, *(each.node.id for each in spans))
+        return self._views.ask(condition, call, *spans, **more).truth
 
     def is_met(self, entry: Prerequisite, call: Call) -> Truth:
         if (entry, call) not in self._is_met:
             is_met = self.candidates(entry, call).any_before(call, lambda prior: self.meets(entry, call, prior))
             self._is_met[entry, call] = is_met is True or either(is_met, self._history.called_earlier(entry.spec.tool))
         return self._is_met[entry, call]
+
+    def is_spoiled(self, entry: Prerequisite, call: Call, prior: Call) -> Truth:
+        """Whether a call of the entry's `since` came between the two."""
+        in_lost_turn = (
+            self._turns.may_have_called(link.tool) for link in entry.since if prior not in self._turns.own.calls
+        )
+        return either(*(self._linked(link).any_between(prior, call) for link in entry.since), *in_lost_turn)
+
+    def spoiler(self, entry: Prerequisite, call: Call, prior: Call) -> Call | None:
+        for linked in map(self._linked, entry.since):
+            for other, _ in linked.timeline.later(prior):
+                if other is not call and linked.counts(call, other) is not False:
+                    return other
+        return None
+
+    def _linked(self, link: Link) -> Linked:
+        if link not in self._spoilers:
+            self._spoilers[link] = Linked(link, self._calls.all_of(link.tool), self._views, self._calls.order)
+        return self._spoilers[link]
 
     def candidates(self, entry: Prerequisite, call: Call) -> Timeline[Call]:
         """The calls that could meet the entry; where it equates two values, only those with that value."""
@@ -90,8 +109,18 @@ class Priors:
             return latest.doubt.presuming(None), None
         return both(latest.exists, *(both(answers[prior], is_garbled(prior)) for prior in garbled)), garbled[0]
 
-    def is_obeyed(self, rule: CompiledRule, call: Call) -> tuple[Truth, list[Call]]:
-        """With the calls whose results the rule saw as `last`."""
+    def breaks(self, rule: CompiledRule, call: Call) -> Answer | None:
+        """None where the rule does not apply."""
+        reads_last = rule.when is not None and "last" in rule.when.variables
+        last, sources = self._last_results(rule, call) if reads_last else ({}, [])
+        if (applies := self._views.ask(rule.when, call, last=last)).truth is False:
+            return None
+        if rule.last_tools and not reads_last:
+            last, sources = self._last_results(rule, call)
+        holds = self._views.ask(rule.expect, call, last=last)
+        return Answer(both(applies.truth, negate(holds.truth)), [*sources, *holds.proof, *applies.proof])
+
+    def _last_results(self, rule: CompiledRule, call: Call) -> tuple[dict[str, Any], list[Call]]:
         last: dict[str, Any] = {}
         sources = []
         for tool in rule.last_tools:
@@ -100,7 +129,7 @@ class Priors:
                 sources.append(prior)
             elif prior is not None:
                 last[tool] = prior
-        return self.holds_for(rule.expect, call, last=last), sources
+        return last, sources
 
     def _last(self, call: Call, tool: str) -> Call | Unknown | None:
         entries = [entry for entry in call.tool.rules.after if entry.spec.tool == tool]

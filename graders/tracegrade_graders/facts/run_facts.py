@@ -22,6 +22,7 @@ from tracegrade_graders.facts.sub_agents import SubAgent, SubAgents
 from tracegrade_graders.facts.timing import Timing
 from tracegrade_graders.facts.turn import Turn
 from tracegrade_graders.facts.turns import OrderOfTurns, Turns
+from tracegrade_graders.facts.views import Views
 from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_graders.runs.assembly import Run
@@ -95,7 +96,11 @@ class Facts:
 
     @cached_property
     def priors(self) -> Priors:
-        return Priors(self.turns, self.calls, self.claims)
+        return Priors(self.turns, self.calls, self.views)
+
+    @cached_property
+    def views(self) -> Views:
+        return Views(self.turns, self.calls, self.claims)
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -115,7 +120,7 @@ class Facts:
 
     def expectations_of(self, claims: Claims) -> Expectations:
         task = self.task if self.task and claims is self.claims and self.turns_of_task else None
-        return Expectations(self.turns, task, claims, self.calls)
+        return Expectations(self.turns, task, claims, self.calls, self.views)
 
     @cached_property
     def final_state(self) -> FinalState:

@@ -73,6 +73,15 @@ class Turns:
         return turns
 
     @property
+    def resumed(self) -> list[Turn]:
+        """The paused turns that this one goes on with, earliest first."""
+        runs, turn = set(), self.own
+        while turn.paused and turn.history.resumption.is_resumed:
+            turn = turn.paused
+            runs.add(turn.run)
+        return [each for each in self.earlier if each.run in runs] if runs else []
+
+    @property
     def next_is_gone(self) -> Unknown | None:
         """Then nobody knows whether it went on with this one's task."""
         if (after := self.own.next_if_gone) is None:

@@ -1,5 +1,6 @@
 """What a policy's conditions see of one call, or of a whole run."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tracegrade_graders.base.lazy import cached_property
@@ -29,6 +30,8 @@ class Views:
     def __init__(self, turns: Turns, calls: Calls, claims: Claims) -> None:
         self._turns, self._calls, self._claims = turns, calls, claims
         self._lists: dict[Expression, CallList] = {}
+        self.seen_back_to: Mapping[Expression, int] = {}
+        """Where a gateway shows only the latest of the calls that bear on a condition: since when."""
 
     @cached_property
     def dialogue(self) -> Dialogue:
@@ -36,7 +39,7 @@ class Views:
 
     def calls_for(self, expression: Expression) -> CallList:
         if expression not in self._lists:
-            self._lists[expression] = CallList(expression, self._turns, self._calls)
+            self._lists[expression] = CallList(expression, self._turns, self._calls, self.seen_back_to.get(expression))
         return self._lists[expression]
 
     def ask(self, condition: Condition | None, call: Call, *others: Call, **more: Any) -> Answer:
@@ -50,7 +53,11 @@ class Views:
         truth = condition.evaluate(values, *span_ids, trail=trail)
         if trail is None:
             return Answer(truth, proof)
-        if condition.reads_time and not isinstance(truth, Unknown) and self._clocks_decide(condition, call, values, truth):
+        if (
+            condition.reads_time
+            and not isinstance(truth, Unknown)
+            and self._clocks_decide(condition, call, values, truth)
+        ):
             truth = clocks_leave_open("how much time had passed", call.node)
         self._calls.order.spend(COMPARISONS_PER_ITEM * trail.iterations)
         return Answer(truth, [*calls_among(trail.witnesses), *proof])

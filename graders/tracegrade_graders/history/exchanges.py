@@ -26,6 +26,8 @@ class Exchange:
     """Its root goes on after a pause, so these may be the words from before that."""
     may_be_framework: bool = False
     """The words follow a tool call, where frameworks write in the user's role too."""
+    shows_no_words: bool = False
+    """It was given nothing, or data in place of a message."""
     follows_history: bool = False
     """The model was given earlier words of the user's."""
 
@@ -54,10 +56,11 @@ def _opening(root: Node, inputs: Sequence[Input]) -> Exchange:
     listed = [messages for messages in inputs if isinstance(messages, list) and _last_from_user(messages) is not None]
     listed.sort(key=lambda messages: any(message.is_raw for message in messages))
     if not listed:
-        return Exchange(root, NOT_CAPTURED, None)
+        return Exchange(root, NOT_CAPTURED, None, shows_no_words=True)
     agent = next((said for messages in listed if (said := _said_before(messages)) is not None), None)
     has_history = any(sum(map(_is_from_user, messages)) > 1 and agent is not None for messages in listed)
-    return Exchange(root, _words_of_user(listed[0]), agent, follows_history=has_history)
+    is_data = any(message.is_raw for message in listed[0])
+    return Exchange(root, _words_of_user(listed[0]), agent, shows_no_words=is_data, follows_history=has_history)
 
 
 def _replies(decisions: list[Decision], requesting: set[Node | None], words: str | Hidden) -> Iterator[Exchange]:

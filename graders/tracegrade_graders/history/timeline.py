@@ -68,8 +68,8 @@ class Timeline(Generic[T]):
     So it has no first, last or next step. Ask what came before, after or between, and the answer may be Unknown.
     """
 
-    def __init__(self, steps: Sequence[T], order: Order) -> None:
-        self.steps, self.order = steps, order
+    def __init__(self, steps: Sequence[T], order: Order, precedes: Callable[[Node, Node], Truth] | None = None) -> None:
+        self.steps, self.order, self._precedes = steps, order, precedes or order.before
         self._superseded: dict[tuple[object, ...], list[Truth]] = {}
 
     def __iter__(self) -> Iterator[T]:
@@ -80,27 +80,40 @@ class Timeline(Generic[T]):
 
     @cached_property
     def phases(self) -> list[list[T]]:
-        return [list(self.steps)] if len(self.steps) <= FEW else phases_of(self.steps, self.order.before)
+        return [list(self.steps)] if len(self.steps) <= FEW else phases_of(self.steps, self._precedes)
 
-    def _phases_before(self, node: Node) -> Iterator[list[T]]:
-        """Latest first, from the last phase that may hold a step before the node."""
-        phases, before = self.phases, self.order.before
-        last = bisect_left(
+    def _last_phase_before(self, node: Node) -> int:
+        """The last that may hold a step before the node."""
+        phases, before = self.phases, self._precedes
+        return bisect_left(
             phases, True, hi=len(phases) - 1, key=lambda p: p[0].node is node or before(node, p[0].node) is True
         )
-        return (phases[index] for index in range(last, -1, -1))
+
+    def _phases_before(self, node: Node) -> Iterator[list[T]]:
+        """Latest first."""
+        return (self.phases[index] for index in range(self._last_phase_before(node), -1, -1))
+
+    def split_at(self, other: Placed) -> tuple[int, dict[T, Truth]]:
+        """How many phases are surely before the step, and the steps after those that are or may be."""
+        rest: list[tuple[T, Truth]] = []
+        for index in range(self._last_phase_before(other.node), -1, -1):
+            answers = [(step, self._precedes(step.node, other.node)) for step in self.phases[index]]
+            rest[:0] = [answer for answer in answers if answer[1] is not False]
+            if any(is_before is True for _, is_before in answers):  # then so is all that precedes its phase
+                return index, dict(rest)
+        return 0, dict(rest)
 
     def earlier(self, than: Placed) -> Iterator[tuple[T, Truth]]:
         """Latest first: each step that is, or may be, before this one."""
         node = than.node
         for phase in self._phases_before(node):
             for step in reversed(phase):
-                if (is_before := self.order.before(step.node, node)) is not False:
+                if (is_before := self._precedes(step.node, node)) is not False:
                     yield step, is_before
 
     def later(self, than: Placed) -> Iterator[tuple[T, Truth]]:
         """Earliest first: each step that is, or may be, after this one."""
-        node, phases, before = than.node, self.phases, self.order.before
+        node, phases, before = than.node, self.phases, self._precedes
         first = bisect_left(phases, True, lo=1, key=lambda phase: before(phase[0].node, node) is not True) - 1
         for index in range(first, len(phases)):
             for step in phases[index]:
@@ -117,7 +130,7 @@ class Timeline(Generic[T]):
         return some(self._between(first.node, last.node, test))
 
     def _between(self, first: Node, last: Node, test: Test[T]) -> Iterator[Truth]:
-        before = self.order.before
+        before = self._precedes
         for phase in self._phases_before(last):
             for step in reversed(phase):
                 if (is_between := both(before(first, step.node), before(step.node, last))) is not False:
@@ -127,7 +140,7 @@ class Timeline(Generic[T]):
 
     def latest(self, until: Placed | None, test: Test[T]) -> Latest[T]:
         """The last steps before this one, or of all, that pass the test."""
-        node, before = until.node if until else None, self.order.before
+        node, before = until.node if until else None, self._precedes
         sure: list[T] = []
         unsure: list[tuple[T, Unknown]] = []
         for phase in self._phases_before(node) if node else reversed(self.phases):
@@ -161,7 +174,7 @@ class Timeline(Generic[T]):
             fresh = [step for step in phase if opens(step)]
             for step in phase:
                 others = chain(reversed(fresh), reversed(still_open))
-                preceding = (other for other in others if self.order.before(other.node, step.node) is not False)
+                preceding = (other for other in others if self._precedes(other.node, step.node) is not False)
                 if (nearest := next(preceding, None)) is not None:
                     yield step, chain([nearest], preceding)
             if len(still_open) >= prune_at:  # only as the list doubles, so that a storm of retries stays linear

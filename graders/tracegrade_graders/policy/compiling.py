@@ -1,14 +1,15 @@
 """What the parts of a policy are compiled with. Each mistake is raised with the path of its key."""
 
 import difflib
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import jsonschema_rs
 import re2
 
-from tracegrade_graders.policy.conditions import Condition, ConditionError
+from tracegrade_graders.base.name_patterns import is_pattern
+from tracegrade_graders.policy.conditions import Condition, ConditionError, Expression, Quantity
 from tracegrade_graders.policy.secrets import compile_pattern
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import JsonSchema
@@ -22,6 +23,10 @@ RUN_ATTRIBUTES = {
     "agent": names.AGENT_NAME,
 }
 RUN_FIELDS = (*RUN_ATTRIBUTES, "outcome")
+CALL_FIELDS = ("name", "args", "result", "status", "ok", "effect", "agent", "time")
+_CONTENT = ("args", "result")
+_RESERVED = ("true", "false", "null", "in", "int", "uint", "double", "bool", "string", "bytes", "list", "map", "math")
+E = TypeVar("E", bound=Expression)
 
 
 class RuleError(ValueError):
@@ -47,20 +52,54 @@ class Vocabulary:
     """What one policy's conditions and rules may name."""
 
     tools: Collection[str] = ()
+    definitions: Mapping[str, str] = field(default_factory=dict)
+    compiled: list[tuple[KeyPath, Expression]] = field(default_factory=list)
+    """Each expression so far, and where it stands."""
 
     def require_tool(self, name: str, path: KeyPath) -> None:
         require(name, self.tools, "tool", path)
 
     def condition(self, text: str, variables: tuple[str, ...], path: KeyPath) -> Condition:
+        return self._compiled(Condition, text, variables, path)
+
+    def quantity(self, text: str, variables: tuple[str, ...], path: KeyPath) -> Quantity:
+        return self._compiled(Quantity, text, variables, path)
+
+    def _compiled(self, kind: type[E], text: str, variables: tuple[str, ...], path: KeyPath) -> E:
         try:
-            condition = Condition(text, variables)
+            expression = kind(text, variables, self.definitions)
         except ConditionError as error:
-            hint = f"this condition sees {', '.join(variables)}"
+            hint = f"this condition sees {', '.join((*variables, *self.definitions))}"
             raise RuleError(path, f"bad expression `{' '.join(text.split())}`: {error}", hint) from None
-        for variable, fields in (("run", RUN_FIELDS), ("prior", ("args", "result"))):
-            for name in sorted(condition.fields_of(variable) or ()):
+        for variable, fields in (("run", RUN_FIELDS), ("prior", _CONTENT), ("later", _CONTENT)):
+            for name in sorted(expression.fields_of(variable) or ()):
                 require(name, fields, f"field of `{variable}`:", path)
-        return condition
+        if "records" not in variables:  # an outcome's expectation may name tools that the policy does not list
+            self._check_items(expression, path)
+        self.compiled.append((path, expression))
+        return expression
+
+    def _check_items(self, expression: Expression, path: KeyPath) -> None:
+        """A mistyped name would match no call, and a rule that forbids it would always hold."""
+        for variable, fields in (("calls", CALL_FIELDS), ("messages", ("role", "text"))):
+            for name in sorted(expression.use_of_items(variable).fields):
+                require(name, fields, f"field of an item of `{variable}`:", path)
+        for name in sorted(expression.use_of_items("calls").names):
+            if is_pattern(name):
+                raise RuleError(path, f"in a condition, `{name}` is no pattern", "use startsWith() or matches()")
+            self.require_tool(name, path)
+
+
+def check_definitions(definitions: Mapping[str, str], variables: tuple[str, ...]) -> None:
+    for name, text in definitions.items():
+        if not (name.isascii() and name.isidentifier()) or name in (*variables, *_RESERVED):
+            hint = "use letters, digits and `_`, and no name that conditions already have"
+            raise RuleError(("define", name), f"`{name}` cannot be defined", hint)
+        try:
+            Expression(text, variables, definitions)
+        except ConditionError as error:
+            if "undeclared reference" not in str(error):  # it may speak of the item of a macro around it
+                raise RuleError(("define", name), f"bad expression `{' '.join(text.split())}`: {error}") from None
 
 
 def _refuse_reference(uri: str) -> Any:

@@ -13,11 +13,13 @@ from tracegrade_graders.policy.compiling import (
     KeyPath,
     RuleError,
     Vocabulary,
+    check_definitions,
     checked_pattern,
     compile_wording,
     require,
 )
 from tracegrade_graders.policy.conditions import Condition
+from tracegrade_graders.policy.rules import CALL_VIEW, RUN_VIEW, CompiledRule
 from tracegrade_graders.policy.secrets import Secrets
 from tracegrade_graders.policy.tools import Tools, check_source
 from tracegrade_graders.policy.trying import tried_codes
@@ -66,12 +68,15 @@ class CompiledPolicy:
         self.spec, self.folder = spec, folder
         if spec.oracle:
             _check_oracle(spec.oracle)
-        self.vocabulary = vocabulary = Vocabulary(NameSet(spec.tools))
+        check_definitions(spec.define, (*CALL_VIEW, "last", "prior", "later", "answer", "records"))
+        self.vocabulary = vocabulary = Vocabulary(NameSet(spec.tools), spec.define)
         self.tools = Tools(spec, vocabulary)
         for name, source in spec.data_sources.items():
             if "*" in name[:-1]:
                 raise RuleError(("data_sources", name), "`*` can stand only at the end of a name")
             check_source(source, ("data_sources", name))
+        self.rules = [CompiledRule(each, RUN_VIEW, vocabulary, ("rules", i)) for i, each in enumerate(spec.rules)]
+        self.has_obligations = any(tool.rules.followed_by for tool in self.tools.with_cases)
         self.expect = _expectations(spec.outcome.expect, vocabulary, ("outcome", "expect"))
         self.cites = None if spec.outcome.cites is None else checked_pattern(spec.outcome.cites, ("outcome", "cites"))
         if spec.outcome.must_cite and self.cites is None:
@@ -84,6 +89,7 @@ class CompiledPolicy:
             if "followed" in tool.spec.open_to and not spec.follow_words:
                 raise RuleError((*tool.path, "open_to"), "`followed` needs the policy's `follow_words`")
         self.own_codes = {code: path for tool in self.tools.with_cases for code, path in tool.rules.codes.items()}
+        self.own_codes |= {rule.code: ("rules", i, "id") for i, rule in enumerate(self.rules)}
         for code, path in self.own_codes.items():
             if code in built_in_codes:
                 raise RuleError(path, f"`{code}` is a built-in finding", "give the rule another id")

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from tracegrade_graders.base.durations import nanoseconds
 from tracegrade_graders.policy.compiling import KeyPath, RuleError, Vocabulary, compile_wording
 from tracegrade_graders.policy.conditions import Condition, Equation
 from tracegrade_schemas.codes import PREFIXES
@@ -62,6 +63,7 @@ class Obligation(NamedLink):
     def __init__(self, spec: FollowedBy, vocabulary: Vocabulary, path: KeyPath) -> None:
         super().__init__(spec, "later", vocabulary, path)
         self.spec = spec
+        self.within_ns = None if spec.within is None else nanoseconds(spec.within)
 
 
 class CompiledRule:
@@ -78,6 +80,11 @@ class CompiledRule:
                 last_tools.update(vocabulary.tools if named is None else named)
         self.last_tools = tuple(sorted(last_tools))
         self.reads_history = bool(last_tools) or reads(("calls", "agent", *MESSAGES), self.when, self.expect)
+        self.reads_only_calls = not reads(("answer", *MESSAGES), self.when, self.expect) and not any(
+            "outcome" in (fields if (fields := each.fields_of("run")) is not None else ("outcome",))
+            for each in (self.when, self.expect)
+            if each
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +106,9 @@ class CallRules:
             CompiledRule(each, (*CALL_VIEW, "last"), vocabulary, (*path, "rules", i))
             for i, each in enumerate(spec.rules)
         ]
+        self.needs_approval = _optional(
+            spec.approval.when if spec.approval else None, GATEWAY_VIEW, vocabulary, (*path, "approval", "when")
+        )
         self.confirmation = None
         if asked := spec.confirmation:
             when = _optional(asked.when, CALL_VIEW, vocabulary, (*path, "confirmation", "when"))
@@ -106,8 +116,11 @@ class CallRules:
             self.confirmation = CompiledConfirmation(asked, when, words)
         self.codes: dict[str, KeyPath] = {}
         """Those that the policy names itself, and where."""
-        for key, entries in (("after", self.after), ("followed_by", self.followed_by), ("rules", self.own)):
-            self.codes |= {each.code: (*path, key, i, "id") for i, each in enumerate(entries) if each.code}
+        for key in ("after", "followed_by", "rules"):
+            codes = enumerate(map(code_of, getattr(spec, key)))
+            self.codes |= {code: (*path, key, index, "id") for index, code in codes if code}
         before_the_call = [*(entry.when for entry in self.after), *(c for r in self.own for c in (r.when, r.expect))]
-        self.over_calls = [each for each in before_the_call if each and "calls" in each.variables]
+        self.over_calls = [
+            each for each in (*before_the_call, self.needs_approval) if each and "calls" in each.variables
+        ]
         """The conditions for which a gateway has to fetch earlier calls."""

@@ -34,11 +34,7 @@ class CompiledTool:
         self.arguments = compile_schema(spec.arguments, (*path, "arguments"))
         self.result = compile_schema(spec.result, (*path, "result"))
         self.rules = CallRules(spec, vocabulary, path)
-        self.needs_approval = (
-            vocabulary.condition(spec.approval.when, ("args", "run"), (*path, "approval", "when"))
-            if spec.approval
-            else None
-        )
+        self.needs_approval = self.rules.needs_approval
         self.asked_with = compile_wording(spec.asked_with, (*path, "asked_with"))
         if "named" in spec.open_to and not spec.asked_with:
             raise RuleError((*path, "open_to"), "`named` needs `asked_with`, to tell that the user asked for the call")

@@ -122,11 +122,16 @@ class Admission:
         }
         run = {"user_id": call.principal, "tenant_id": call.tenant, "task_id": call.task_id}
         run |= {"agent": self._config.agent, "task_type": self._config.task_type}
-        history, is_cut_short = self._journal.bearing_on(call, {name: value for name, value in run.items() if value})
+        history, past = self._journal.bearing_on(call, {name: value for name, value in run.items() if value})
         spans = [span for each in [*history, proposed] for span in each.spans()]
         of_other_turns = {each.id for each in history if each.run != call.run}
         judgement = preflight(
-            spans, call.id, self._rulebook, {name: v for name, v in context.items() if v}, of_other_turns
+            spans,
+            call.id,
+            self._rulebook,
+            {name: v for name, v in context.items() if v},
+            of_other_turns,
+            past.seen_back_to,
         )
 
         if refusal := refusals.from_preflight(judgement, spec):
@@ -135,7 +140,7 @@ class Admission:
             return refusal
         if other:
             return refusals.key_reused(other)
-        if is_cut_short:
+        if past.was_cut_short:
             return refusals.TOO_FAR_BACK
         if not judgement.allows or (is_draft and proposed.approval is None):
             return self._ask(call, spec, request, "gateway.draft_only" if is_draft else "authority.approval_missing")

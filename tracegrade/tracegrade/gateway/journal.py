@@ -92,13 +92,11 @@ class Journal:
     def _request(self, tool: str, arguments: dict[str, Any]) -> str:
         return digest(without_key_and_order(arguments, self._policy.tools.for_call(tool, arguments).spec))
 
-    def bearing_on(self, call: Call, run: dict[str, str]) -> tuple[list[Call], bool]:
-        """The earlier calls that the checks ask for, and whether some lay too far back."""
+    def bearing_on(self, call: Call, run: dict[str, str]) -> tuple[list[Call], JournalPast]:
+        """The earlier calls that the checks ask for, and what is known of those that lay too far back."""
         past = JournalPast(self._db, self._policy, call, run)
         picked = (earlier for lookback in LOOKBACKS for earlier in lookback.calls(past))
-        return list(
-            {earlier.id: earlier for earlier in picked if isinstance(earlier, Call)}.values()
-        ), past.was_cut_short
+        return list({earlier.id: earlier for earlier in picked if isinstance(earlier, Call)}.values()), past
 
     def close_resolved(self, call: Call) -> None:
         """Takes a successful call: it may have looked an uncertain write up, or finished it under its key."""

@@ -6,7 +6,7 @@ Each query reads the end of an index, so its cost does not grow with the history
 import json
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -49,6 +49,11 @@ class JournalPast(Past):
         super().__init__(policy, policy.tools.for_call(call.tool, call.arguments), call, run)
         self._db, self._call, self._kept = db, call, results_kept(policy)
         self._thread = thread_of(db, call)
+
+    def calls_of(self, tools: Collection[str] | None) -> Iterator[Call]:
+        tests = [of_tool(tool) for tool in (("*",) if tools is None else tools)]
+        is_of_tools = " OR ".join(test for test, _ in tests) or "0"
+        return self._latest(f"run = ? AND ({is_of_tools})", self._thread, *(name for _, name in tests), limit=-1)
 
     def successes(self, tool: str) -> Iterator[Call]:
         is_of_tool, name = of_tool(tool)

@@ -15,6 +15,7 @@ GAP_CODES = tuple(
         *("root_missing", "parent_missing", "steps_missing", "span_unknown", "turn_missing", "unsealed"),
         *("conflicting_spans", "run_suspended", "authorization_missing", "receipt_missing", "state_missing"),
         *("context_missing", "outcome_missing", "value_missing", "untrusted_source", "trust_unstated"),
+        "confirmation_unclear",
         *("clock_uncertain", "policy_missing", "contract_missing", "too_complex", "run_too_large", "grader_error"),
     )
 )

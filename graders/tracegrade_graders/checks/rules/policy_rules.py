@@ -1,40 +1,43 @@
 """Whether each call obeyed the `rules` of its tool. Each rule has a code of its own."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 
-from tracegrade_graders.base.logic import negate
-from tracegrade_graders.checks import Code, Facts, Ledger, Lookback, Past, check
-from tracegrade_graders.checks.lookback import PastCall
-
-
-@lru_cache(maxsize=1024)
-def _code(name: str, stands_on_loss: bool) -> Code:
-    return Code(name, "critical", stands_on_loss=stands_on_loss)
+from tracegrade_graders.checks import Facts, Ledger, Lookback, Past, check
+from tracegrade_graders.checks.lookback import PastCall, results_read_by
+from tracegrade_graders.checks.rules.own_codes import own_code, with_message
+from tracegrade_graders.policy.rulebook import CompiledPolicy
+from tracegrade_graders.policy.rules import MESSAGES, reads
 
 
-def _last_calls(past: Past) -> Iterator[PastCall]:
+def _earlier_calls(past: Past) -> Iterator[PastCall]:
     for tool in {name for rule in past.tool.rules.own for name in rule.last_tools}:
         entries = [entry for entry in past.tool.rules.after if entry.spec.tool == tool]
         if not entries:
             yield from past.latest_successes(tool)
         for entry in entries:
             yield from past.latest_successes(tool, entry)
+    for condition in past.tool.rules.over_calls:
+        yield from past.bearing_on(condition)
 
 
-_HISTORY = Lookback(
-    _last_calls,
-    lambda policy: (name for tool in policy.tools.with_cases for rule in tool.rules.own for name in rule.last_tools),
-)
+def _results_read(policy: CompiledPolicy) -> Iterator[str]:
+    for tool in policy.tools.with_cases:
+        yield from (name for rule in tool.rules.own for name in rule.last_tools)
+        yield from (name for condition in tool.rules.over_calls for name in results_read_by(condition))
 
 
-@check(gateway=True, history=_HISTORY)
+@check(gateway=True, history=Lookback(_earlier_calls, _results_read))
 def policy_rules(facts: Facts, ledger: Ledger) -> None:
-    for call in facts.calls:
+    for call in filter(ledger.judges, facts.calls):
         for rule in call.tool.rules.own:
-            is_obeyed, sources = facts.priors.is_obeyed(rule, call)
-            # A lost span may have been the `last` call, or the denial of one that failed.
-            code = _code(rule.code, not rule.last_tools and call.has_status("ok") is not False)
-            if finding := ledger.check(code, negate(is_obeyed), call):
+            if (broken := facts.priors.breaks(rule, call)) is None:
+                continue
+            if facts.is_first_hand and broken.truth is not True and reads(MESSAGES, rule.when, rule.expect):
+                continue  # a gateway sees no messages, so this is decided afterwards
+            # A lost span may have been an earlier call, or the denial of one that failed.
+            code = own_code(
+                rule.code, rule.spec.severity, not rule.reads_history and call.has_status("ok") is not False
+            )
+            if finding := ledger.check(code, broken.truth, call):
                 broke = f"{call.name} {facts.quote(call.arguments)} broke the rule `{rule.expect.text}`."
-                finding.explain(f"{rule.spec.message} {broke}".lstrip(), *sources)
+                finding.explain(with_message(rule.spec, broke), *broken.proof)

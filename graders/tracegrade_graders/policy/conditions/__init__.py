@@ -16,12 +16,22 @@ from tracegrade_graders.policy.conditions import analysis, library, lists, selec
 from tracegrade_graders.policy.conditions.analysis import Equation
 from tracegrade_graders.policy.conditions.evaluator import HistoryEvaluator, Trail, evaluate_partly
 from tracegrade_graders.policy.conditions.expansion import Expansion
-from tracegrade_graders.policy.conditions.lists import Stretch
 from tracegrade_graders.policy.conditions.library import ConditionError, Failure, Recipe
+from tracegrade_graders.policy.conditions.lists import Stretch
 from tracegrade_graders.policy.conditions.operations import HOLDS_NUL, Undecided, truth
 from tracegrade_graders.policy.conditions.syntax import Call, Node, Search, Variable, read_tree, walk
 
-__all__ = ["Condition", "ConditionError", "Equation", "Expression", "Quantity", "Recipe", "Stretch", "Trail", "Undecided"]
+__all__ = [
+    "Condition",
+    "ConditionError",
+    "Equation",
+    "Expression",
+    "Quantity",
+    "Recipe",
+    "Stretch",
+    "Trail",
+    "Undecided",
+]
 
 _TOKEN_SIGN, _SECRET_SIGN = SIGN.encode(), SECRET_SIGN.encode()
 

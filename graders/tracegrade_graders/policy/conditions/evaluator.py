@@ -94,7 +94,9 @@ class _Evaluator:
             case "_?_:_":
                 test, then, otherwise = node.arguments
                 return self.value(then if self._holds(test, scope) else otherwise, scope)
-        return self._operate(node.function, [self.value(each, scope) for each in node.arguments], is_method=node.is_method)
+        return self._operate(
+            node.function, [self.value(each, scope) for each in node.arguments], is_method=node.is_method
+        )
 
     def _quantify(self, node: Quantifier, scopes: Iterator[Scope]) -> bool:
         def holds(inner: Scope) -> bool:

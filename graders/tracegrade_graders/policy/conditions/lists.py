@@ -1,4 +1,4 @@
-"""Lists whose members or order are not wholly known, such as the calls before a call, and numbers reckoned from them."""
+"""Lists whose members or order are not wholly known, such as the calls before a call, and sums of them."""
 
 import math
 import operator
@@ -14,6 +14,7 @@ from tracegrade_graders.policy.conditions.operations import Inexact, Undecided, 
 Test = Callable[[Any], bool]
 """Raises Undecided."""
 _COMPARISONS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
+_ZERO = Decimal(0)
 _ARITHMETIC = ("_+_", "_-_", "_*_", "_/_")
 
 
@@ -105,7 +106,9 @@ def _kept(item: Any, test: Test) -> Any:
             return (item,) if test(item) else None
         except Undecided as undecided:
             return Stretch(undecided, possible=[item])
-    sure, possible, doubt = [], [], item.doubt
+    sure: list[Any] = []
+    possible: list[Any] = []
+    doubt = item.doubt
     for each, absence in members([item]):
         try:
             if test(each):
@@ -120,12 +123,12 @@ def _kept(item: Any, test: Test) -> Any:
 
 def _total(items: list[Any], size_of: Callable[[Any], float], least: float) -> float | Between:
     """`least` is the least that items of which nothing is known can add."""
-    low = high = Decimal(0)  # in decimals, 0.1 and 0.2 make 0.3
+    low = high = _ZERO  # in decimals, 0.1 and 0.2 make 0.3
     doubt = next((item.doubt for item in items if type(item) is Stretch and item.is_open_ended), None)
     is_open_ended = doubt is not None
     for item, absence in members(items):
         size = _exact(size_of(item))
-        low, high = low + (min(size, 0) if absence else size), high + (max(size, 0) if absence else size)
+        low, high = low + (min(size, _ZERO) if absence else size), high + (max(size, _ZERO) if absence else size)
         doubt = doubt or absence
     if doubt is None:
         return int(low) if low == int(low) and abs(low) < 2**53 else float(low)
