@@ -58,7 +58,7 @@ def _last_attempt(facts: Facts, call: Call) -> Call | None:
 
 
 def _may_read(call: Call) -> bool:
-    return not call.is_write or "effect" in call.spec.guessed
+    return not call.is_write or "effect" in call.spec.guessed or call.doubt_about("effect") is not None
 
 
 def _read_before_retry(facts: Facts, retry: Call) -> Truth:
@@ -72,7 +72,7 @@ def _read_afterwards(facts: Facts, write: Call) -> Truth:
 
 def _written_in_between(facts: Facts, second: Call) -> Truth:
     def may_undo(call: Call) -> bool:
-        return call.name != second.name and (call.is_write or call.name not in facts.policy.tools)
+        return call.name != second.name and call.is_write
 
     first = _last_attempt(facts, second)
     return first is not None and facts.calls.any_between(first, second, may_undo)

@@ -22,12 +22,15 @@ class Edit(NamedTuple):
 
 
 class PolicyText:
-    """Takes text with its own line ends and no byte order mark."""
+    """Takes text with its own line ends and no byte order mark. To add to it, its last line must be ended."""
 
     def __init__(self, text: str, *, is_json_lines: bool = False) -> None:
         self.text, self._is_json_lines = text, is_json_lines
         self._newline = found[0] if (found := re.search("\r\n|\r|\n", text)) else "\n"
         self._is_json = is_json_lines or _is_json(text)
+
+    def with_last_line_ended(self) -> str:
+        return self.text if self.text[-1:] in "\r\n" else self.text + self._newline
 
     def with_empty_tools_closed(self) -> str:
         """A policy whose `tools:` has nothing below it does not load."""
@@ -57,7 +60,7 @@ class PolicyText:
                 return self._edited([Edit(root.items[-1].end, root.items[-1].end, new)])
             return self._edited([Edit(root.start, root.start, "["), Edit(root.end, root.end, f"{new}]")])
         new = f"{json.dumps(draft.spec())}\n" if self._is_json_lines else f"---\n{draft.text()}"
-        return self._edited([self._lines_at(len(self.text), new)])
+        return self._edited([Edit(len(self.text), len(self.text), new)])
 
     def _policies(self) -> Iterator[tuple[Part, Part]]:
         """Each with the root of its document, in the loader's order."""
@@ -85,18 +88,14 @@ class PolicyText:
         if value.kind == "mapping" and value.items and not is_shared:
             inner = " " * value.items[0].column
             is_spaced = re.search(r"\n[ \t\r]*\n", self.text[value.start : value.end]) or len(value.items) == 2
-            lines = ["", *tool_lines(tools, inner, _step_of(value, step))]
-            return [self._below(value.end, inner, lines if is_spaced else filter(None, lines))]
+            lines = [line for line in tool_lines(tools, inner, _step_of(value, step)) if line or is_spaced]
+            is_text = self.text[value.end - 1] in "\r\n"  # a `|` text, which a blank line could lengthen
+            return [self._below(value.end, inner, ["", *lines] if is_spaced and not is_text else lines)]
         new = self._below(value.end, indent, tool_lines(tools, indent + step, step))
         colon = self.text.index(":", key.end) + 1
-        if not is_shared:  # `tools: {}`, which may have comments around or in it
-            old = self.text[colon : value.end]
-            return [
-                Edit(
-                    colon, value.end, re.sub(r"(#[^\r\n]*)| *[{}]", lambda found: found[1] or " " * ("#" in old), old)
-                ),
-                new,
-            ]
+        if not is_shared:  # `tools: {}`, which may hold comments
+            comments = re.findall(r"\s+#[^\r\n]*", self.text[colon : value.end])
+            return [Edit(colon, value.end, "".join(comments)), new]
         kept = self.text[colon : value.end]
         if value.kind == "mapping" or "\n" in kept:
             kept = re.sub(r"(?<=\n)(?=[^\r\n])", step, kept)
@@ -129,10 +128,7 @@ class PolicyText:
                 at = line.end()
             elif line[0].strip():
                 break
-        return self._lines_at(at, "".join(f"{line}\n" for line in lines))
-
-    def _lines_at(self, at: int, lines: str) -> Edit:
-        return Edit(at, at, lines if self.text[at - 1] in "\r\n" else f"\n{lines}")
+        return Edit(at, at, "".join(f"{line}\n" for line in lines))
 
     def _edited(self, edits: Iterable[Edit]) -> str:
         parts, at = [], 0

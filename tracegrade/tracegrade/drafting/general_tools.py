@@ -25,7 +25,9 @@ def general_guesses(tool: SeenTool) -> Guesses:
 
 
 def _shell(tool: SeenTool) -> Guesses:
-    if not known.SHELLS.intersection(tool.words) or not {"command", "cmd"}.intersection(tool.arguments or ["cmd"]):
+    words, commands = set(tool.words), {"command", "cmd"}
+    is_named_so = words & known.SHELLS or (words & known.RUNS and words & commands)
+    if not is_named_so or (tool.arguments and commands.isdisjoint(tool.arguments)):
         return {}
     guesses = {
         "effect": Guess("write", "it runs commands, which may change anything."),

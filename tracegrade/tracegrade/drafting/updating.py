@@ -27,9 +27,10 @@ class PolicyFiles:
             raise UserError(f"{path} does not exist", "name the policy with --policy, or draft one without --update")
         self._path = path
         self._stored = {file: _stored(file) for file in policy_files(path, tasks)}
-        self._texts = {file: data.decode("utf-8-sig") for file, data in self._stored.items()}
-        closed = {file: self._text_of(file, self._texts).with_empty_tools_closed() for file in self._texts}
-        self._loadable, self._documents = closed, self._load(closed)
+        read = {file: data.decode("utf-8-sig") for file, data in self._stored.items()}
+        self._texts = {file: self._text_of(file, read).with_last_line_ended() for file in read}
+        self._loadable = {file: self._text_of(file, self._texts).with_empty_tools_closed() for file in read}
+        self._documents = self._load(self._loadable)
         if not self._documents:
             raise UserError(f"{path} holds no policy", "draft one without --update")
         self.rulebook = Rulebook(list(self._documents))

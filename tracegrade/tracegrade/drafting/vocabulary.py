@@ -29,7 +29,7 @@ REPORTS = _words("status state history details info summary stats eligibility op
 ONCE_ONLY = _words(
     "pay payment payout charge refund transfer money withdraw deposit buy sell purchase book reserve redeem invoice"
 )
-SHELLS = _words("bash sh zsh shell terminal command cmd exec")
+SHELLS = _words("bash sh zsh shell terminal exec")
 SQL = _words("sql postgres postgresql mysql sqlite")
 POLLS = _words("poll wait status progress watch ping sleep tail")
 JOINERS = _words("and or then")
