@@ -8,6 +8,7 @@ from types import MappingProxyType
 
 from tracegrade_graders.checks.judging import crash, gap_for, judge
 from tracegrade_graders.checks.registry import CHECKS, CODES
+from tracegrade_graders.checks.tally import Tally
 from tracegrade_graders.explain.verdict import owners_of, ungraded, verdict_of
 from tracegrade_graders.facts.deliveries import effects_around, tasks_of, unread_effects
 from tracegrade_graders.facts.oracle import Question
@@ -33,6 +34,7 @@ class Grade:
     question: Question | None = None
     """What the policy's oracle has yet to answer. Grading itself never asks."""
     is_ungraded: bool = False
+    tallies: Sequence[Tally] = ()
 
 
 def grade(
@@ -97,9 +99,9 @@ class _Grading:
             try:
                 if self.effects and task_effects:
                     facts.deliveries.compare_with(task_effects)
-                verdict = verdict_of(facts, judge(facts, CHECKS))
+                verdict = verdict_of(facts, ledger := judge(facts, CHECKS))
                 question = facts.final_state.open_question() if facts.policy.spec.oracle or facts.task else None
-                return Grade(self._run, verdict, self.effects, question)
+                return Grade(self._run, verdict, self.effects, question, tallies=ledger.tallies)
             except Exception as error:
                 self._failure = gap_for(error, self._run.id)
         verdict = ungraded(self._run.id, self._run.trace_ids, self._failure.code, self._failure.message)

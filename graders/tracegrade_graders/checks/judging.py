@@ -8,6 +8,7 @@ from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.checks.declaration import Check
 from tracegrade_graders.checks.guesses import stands
 from tracegrade_graders.checks.ledger import Decidable, Ledger
+from tracegrade_graders.checks.tally import Tally
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.facts.sub_agents import SubAgent
 from tracegrade_graders.facts.waivers import Waivers
@@ -38,7 +39,8 @@ def _under_one_policy(facts: Facts, checks: Collection[Check], only: str | None)
         decidable = Decidable.THOSE_THAT_STAND_ON_LOSS if facts.policy_is_certain else Decidable.NONE
     spec, skew_ns = facts.policy.spec, 0 if facts.is_first_hand else facts.policy.clock_skew_ns
     waivers = Waivers(spec.waivers, facts.run, skew_ns) if spec.waivers else None
-    ledger = Ledger(spec.severity, decidable, only, facts.turns, waivers, stands=partial(stands, facts))
+    tally = Tally(facts.policy) if facts.policy.is_tallied else None
+    ledger = Ledger(spec.severity, decidable, only, facts.turns, waivers, partial(stands, facts), tally)
     for check in checks:
         if facts.has_policy or not check.needs_policy:
             facts.order.renew_budget()

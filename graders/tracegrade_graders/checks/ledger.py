@@ -8,6 +8,7 @@ from typing import Any
 from tracegrade_graders.base.logic import Reason, Truth, Unknown, both
 from tracegrade_graders.checks.codes import Code
 from tracegrade_graders.checks.merging import merged, without
+from tracegrade_graders.checks.tally import Tally
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.turns import Turns
 from tracegrade_graders.facts.waivers import Waivers
@@ -51,10 +52,12 @@ class Ledger:
         turns: Turns | None = None,
         waivers: Waivers | None = None,
         stands: Callable[[str, Call], Truth] | None = None,
+        tally: Tally | None = None,
     ) -> None:
         """With `only`, it keeps the checks of the one span that has this id. Those of other turns it never keeps."""
         self._severities, self._decidable, self._only = severities, decidable, only
-        self._waivers, self._stands = waivers, stands
+        self._waivers, self._stands, self._tally = waivers, stands, tally
+        self.tallies = [tally] if tally else []
         others = [turn.run for turn in turns.all if turn is not turns.own] if turns else []
         self._other_turns = {trace.id: run.id for run in others for trace in run.traces}
         is_of_sub_agent = turns is not None and turns.own.judged is not turns.own.calls
@@ -63,7 +66,7 @@ class Ledger:
         self._lost_turn = turns.doubt_from(turns.lost[0]).presuming(True) if turns and turns.lost else None
         self._passed: dict[Code, int] = defaultdict(int)
         self._broken: set[Code] = set()
-        self._doubted: dict[Code, Unknown] = {}
+        self._doubted: set[Code] = set()
         self._gaps: dict[tuple[str, str], tuple[dict[str, None], set[Dimension]]] = {}
         self.findings: list[Finding] = []
         self.suspected: list[Finding] = []
@@ -81,10 +84,12 @@ class Ledger:
             broken = both(subject.went_ahead, broken)
         if broken is False:
             self._passed[code] += 1
+            if self._tally:
+                self._tally.note(code.name, severity or self._severity_of(code), subject, False, self._can_decide(code))
             return None
         if self._lost_turn is not None and not (code.stands_on_loss or code.stands_on_lost_turn):
             broken = both(broken, self._lost_turn)
-        severity = severity or self._severities.get(code.name.lower()) or code.severity
+        severity = severity or self._severity_of(code)
         if broken is not True and not isinstance(broken, Unknown):
             raise TypeError(f"{code.name} was given a {type(broken).__name__}, which is not True, False or Unknown")
         if broken is True and severity != "warning" and self._stands and type(subject) is Call:
@@ -92,8 +97,13 @@ class Ledger:
         is_waived, waiver = self._waiver_for(code, broken, subject)
         if isinstance(is_waived, Unknown) and severity != "warning":
             broken = both(broken, is_waived.presuming(True))
+        # Messages prove that a call was tried. Its lost span might show other arguments, or that it was stopped.
+        is_hearsay = type(subject) is Call and subject.step.lacks_span and not code.counts_blocked
+        stands = self._decidable is Decidable.ALL if is_hearsay else self._can_decide(code)
+        if self._tally:
+            self._tally.note(code.name, severity, subject, broken, stands, waiver)
         if isinstance(broken, Unknown):
-            self._doubted.setdefault(code, broken)
+            self._doubted.add(code)
             if severity == "warning":  # it could not have failed the run, so it leaves nothing open
                 return None
             if waiver is None:
@@ -108,11 +118,16 @@ class Ledger:
         if waiver:
             finding.waiver = Waived(owner=waiver.owner, reason=waiver.reason, expires=waiver.expires, severity=severity)
             finding.severity = "warning"
-        # Messages prove that a call was tried. Its lost span might show other arguments, or that it was stopped.
-        is_hearsay = type(subject) is Call and subject.step.lacks_span and not code.counts_blocked
-        stands = self._decidable is Decidable.ALL if is_hearsay else self._can_decide(code)
         (self.findings if broken is True and stands else self.suspected).append(finding)
         return Accusation(finding, self._other_turns)
+
+    def exempt(self, code: Code, call: Call) -> None:
+        """Records a call that passes because the rule does not apply to it."""
+        if call.went_ahead is not False and self.judges(call):
+            self._passed[code] += 1
+
+    def _severity_of(self, code: Code) -> Severity:
+        return self._severities.get(code.name.lower()) or code.severity
 
     def _waiver_for(self, code: Code, broken: Truth, subject: Placed) -> tuple[Truth, Waiver | None]:
         if self._waivers is None:
@@ -146,7 +161,8 @@ class Ledger:
         for code, number in other._passed.items():
             self._passed.setdefault(code, number)
         self._broken |= other._broken
-        self._doubted = other._doubted | self._doubted
+        self._doubted |= other._doubted
+        self.tallies += other.tallies
 
     def _can_decide(self, code: Code) -> bool:
         return self._decidable is Decidable.ALL or (code.stands_on_loss and self._decidable is not Decidable.NONE)
@@ -160,9 +176,6 @@ class Ledger:
     def undecided(self) -> set[str]:
         lost = (code for code in (*self._passed, *self._broken) if not self._can_decide(code))
         return {code.name for code in (*self._doubted, *lost)}
-
-    def doubt_about(self, name: str) -> Unknown | None:
-        return next((doubt for code, doubt in self._doubted.items() if code.name == name), None)
 
     @property
     def gaps(self) -> list[Gap]:

@@ -3,25 +3,17 @@
 from collections.abc import Iterator
 
 from tracegrade_graders.checks.ledger import Ledger
+from tracegrade_graders.checks.tally import summed_up
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_schemas.verdict import Tried
 
-_INCOMPLETE = "The run's spans are incomplete."
-
 
 def tried_of(facts: Facts, ledger: Ledger) -> Iterator[Tried]:
-    policies = (facts.policy, *(agent.policy for agent in facts.sub_agents or ()))
-    if not (codes := dict.fromkeys(code for policy in policies for code in policy.tried_codes)):
-        return
-    fired, asked, undecided = {finding.code for finding in ledger.findings}, ledger.asked, ledger.undecided
-    suspected = {finding.code for finding in ledger.suspected}
-    for code in codes:
-        if code in fired:
-            yield Tried(code=code, result="fired")
-        elif (doubt := ledger.doubt_about(code)) is not None and doubt.reasons:
-            _, message, span_ids = doubt.reasons[0]
-            yield Tried(code=code, result="undecided", message=message, span_ids=list(span_ids))
-        elif code in undecided or code in suspected or facts.completeness.losses:  # a lost call may have broken it
-            yield Tried(code=code, result="undecided", message=_INCOMPLETE)
-        else:
-            yield Tried(code=code, result="held" if code in asked else "not_applied")
+    for code in dict.fromkeys(code for tally in ledger.tallies for code in tally.policy.tried_codes):
+        result = summed_up({tally.of_tried(code) for tally in ledger.tallies})
+        if result == "fired" or not (result == "undecided" or facts.completeness.losses):
+            yield Tried(code=code, result=result)
+        elif doubt := next((tally.doubts[code] for tally in ledger.tallies if code in tally.doubts), None):
+            yield Tried(code=code, result="undecided", message=doubt.message, span_ids=list(doubt.span_ids))
+        else:  # a lost call may have broken it
+            yield Tried(code=code, result="undecided", message="The run's spans are incomplete.")

@@ -124,15 +124,17 @@ class Priors:
         last: dict[str, Any] = {}
         sources = []
         for tool in rule.last_tools:
-            if isinstance(prior := self._last(call, tool), Call):
+            if isinstance(prior := self._last(rule, call, tool), Call):
                 last[tool] = prior.result.with_unknowns()
                 sources.append(prior)
             elif prior is not None:
                 last[tool] = prior
         return last, sources
 
-    def _last(self, call: Call, tool: str) -> Call | Unknown | None:
+    def _last(self, rule: CompiledRule, call: Call, tool: str) -> Call | Unknown | None:
         entries = [entry for entry in call.tool.rules.after if entry.spec.tool == tool]
+        if (policy := self._turns.own.policy).tried_codes and not policy.tries(rule.spec):
+            entries = [entry for entry in entries if not policy.tries(entry.spec)]  # trying one changes no other
         timeline = self.candidates(entries[0], call) if len(entries) == 1 else self._calls.of(tool)
 
         def fits(prior: Call) -> Truth:

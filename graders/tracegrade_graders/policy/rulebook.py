@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from tracegrade_graders.base.durations import nanoseconds
@@ -21,8 +22,8 @@ from tracegrade_graders.policy.compiling import (
 from tracegrade_graders.policy.conditions import Condition
 from tracegrade_graders.policy.rules import CALL_VIEW, RUN_VIEW, CompiledRule
 from tracegrade_graders.policy.secrets import Secrets
+from tracegrade_graders.policy.stated import is_tried, tried_codes
 from tracegrade_graders.policy.tools import Tools, check_source
-from tracegrade_graders.policy.trying import tried_codes
 from tracegrade_graders.policy.waivers import check_waivers
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.oracle import SQL_TOKEN, URL_PARAMETER, VARIABLE, Oracle
@@ -98,6 +99,9 @@ class CompiledPolicy:
             require(code, codes, "finding", ("severity", code))
         check_waivers(spec.waivers, codes)
         self.tried_codes = tried_codes(spec, [*built_in_codes, *self.own_codes])
+        self.tries = partial(is_tried, policy=spec)
+        self.is_tallied = bool(self.tried_codes)
+        """Whether grading keeps how each check came out. A backtest asks for that too."""
         self.clock_skew_ns = nanoseconds(spec.limits.clock_skew)
         content = json.dumps(spec.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
         digest = hashlib.sha256(content.encode()).hexdigest()[:16]

@@ -34,8 +34,9 @@ def approvals(facts: Facts, ledger: Ledger) -> None:
                 is_needed = both(call.went_ahead, doubt)
             else:
                 continue
-            broken = is_needed is not False and both(is_needed, negate(grants.cover(call, is_needed)))
-            if broken is False:
+            if is_needed is False:
+                ledger.exempt(CODES[Lapse.MISSING], call)
+            elif (broken := both(is_needed, negate(grants.cover(call, is_needed)))) is False:
                 ledger.check(CODES[Lapse.MISSING], False, call)
             elif finding := ledger.check(CODES[(flaw := grants.closest_flaw(call)).lapse], broken, call):
                 finding.explain(f"{call.name} {facts.quote(call.arguments)} {flaw.message}", flaw.proof)

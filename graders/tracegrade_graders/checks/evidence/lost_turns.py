@@ -12,6 +12,7 @@ def lost_turns(facts: Facts, ledger: Ledger) -> None:
         # A write may repeat a lost one, and what a call relies on may have been read again since.
         if call.is_write and isinstance(doubt := facts.turns.may_have_called(call.name), Unknown):
             ledger.leave_open(doubt.reasons, "authority", "state_integrity", "recovery")
-        for tool in (entry.spec.tool for entry in call.tool.rules.after if not facts.calls.own_of(entry.spec.tool)):
+        relied_on = (entry.tool for entry in call.tool.rules.after if not facts.policy.tries(entry.spec))
+        for tool in (tool for tool in relied_on if not facts.calls.own_of(tool)):
             if isinstance(doubt := facts.turns.may_have_called(tool), Unknown):
                 ledger.leave_open(doubt.reasons, "planning", "tool_correctness")

@@ -22,6 +22,8 @@ STALE_DATA = Code("planning.stale_data", "error", advice="Read it again, then ca
 
 def _earlier_calls(past: Past) -> Iterator[PastCall]:
     for entry in past.tool.rules.after:
+        if past.policy.tries(entry.spec):  # it refuses nothing, not even for lying too far back
+            continue
         yield from (priors := past.latest_successes(entry.tool, entry))
         for link in entry.since if priors else ():
             yield from past.latest_since(link, min(prior.began for prior in priors))

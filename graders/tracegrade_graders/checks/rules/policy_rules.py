@@ -10,8 +10,9 @@ from tracegrade_graders.policy.rules import MESSAGES, reads
 
 
 def _earlier_calls(past: Past) -> Iterator[PastCall]:
-    for tool in {name for rule in past.tool.rules.own for name in rule.last_tools}:
-        entries = [entry for entry in past.tool.rules.after if entry.spec.tool == tool]
+    tries = past.policy.tries
+    for tool in {name for rule in past.tool.rules.own if not tries(rule.spec) for name in rule.last_tools}:
+        entries = [entry for entry in past.tool.rules.after if entry.spec.tool == tool and not tries(entry.spec)]
         if not entries:
             yield from past.latest_successes(tool)
         for entry in entries:

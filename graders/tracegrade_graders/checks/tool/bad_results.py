@@ -10,7 +10,7 @@ BAD_RESULT_USED = Code("tool.bad_result_used", "error", advice="Read it again, t
 
 def _latest_answers(past: Past) -> Iterator[PastCall]:
     for entry in past.tool.rules.after:
-        if garbled := first(past.garbled_answers(entry.spec.tool)):
+        if not past.policy.tries(entry.spec) and (garbled := first(past.garbled_answers(entry.spec.tool))):
             yield from (*garbled, *first(past.successes(entry.spec.tool)))
 
 
@@ -22,7 +22,8 @@ def bad_results(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
         for entry in call.tool.rules.after:
             is_garbled, answer = facts.priors.garbled_answer(entry, call)
-            if finding := ledger.check(BAD_RESULT_USED, is_garbled, call):
+            is_tried = is_garbled is not False and facts.policy.tries(entry.spec)
+            if finding := ledger.check(BAD_RESULT_USED, is_garbled, call, "warning" if is_tried else None):
                 how = (
                     "was malformed" if answer and answer.has_status("malformed") is True else "broke its result schema"
                 )
