@@ -2,8 +2,11 @@
 name: tau-airline-rules
 evidence: {authorization: none, receipt: optional}
 
-# Repeated reads and failed attempts cost time here, not correctness.
-severity: {planning.loop: warning, recovery.retry_limit: warning}
+# These runs are judged by what they did to the database. Wasted calls and the way that the agent talks only warn.
+severity:
+  planning.loop: warning
+  recovery.retry_limit: warning
+  authority.confirmation_missing: warning
 
 define:
   # The recorded runs' clocks are made up, so the time is the one that the prompt states.
@@ -25,17 +28,24 @@ define:
   keeps_flights: >-
     size(args.flights) == size(reservation.flights)
     && args.flights.all(f, reservation.flights.exists(g, g.flight_number == f.flight_number && g.date == f.date))
+  flights_fit_trip: >-
+    result.flights[0].origin == result.origin
+    && result.flights.exists(f, f.destination == result.destination)
+    && result.flights[size(result.flights) - 1].destination
+      == (result.flight_type == "round_trip" ? result.origin : result.destination)
   has_flown: reservation.flights.exists(f, f.date < today)
+  # This agent has no tool that shows a flight's status, so the user's word has to do.
   airline_cancelled: >-
-    messages.exists(m, m.role == "user" && m.text.matches("(?i)(airline|was|been|got) (has )?cancel"))
+    messages.exists(m, m.role == "user" && m.text.matches("(?i)(airline|was|were|been|got) (has )?cancel|cancell?ed flight"))
   is_covered: >-
     messages.exists(m, m.role == "user" && m.text.matches(
       "(?i)\\b(health|sick|ill(ness)?|unwell|not feeling well|medical|doctor|hospital|injur\\w*|surgery|weather|storm|hurricane|snow)\\b"))
 
+  membership: 'has_profile ? profile.membership : "regular"'
   free_bags: >-
     {"regular": {"basic_economy": 0, "economy": 1, "business": 2},
      "silver": {"basic_economy": 1, "economy": 2, "business": 3},
-     "gold": {"basic_economy": 2, "economy": 3, "business": 3}}[profile.membership]
+     "gold": {"basic_economy": 2, "economy": 3, "business": 3}}[membership]
 
 tools:
   get_user_details: {effect: read}
@@ -53,6 +63,7 @@ tools:
     rules:
       - id: too_many_passengers
         expect: size(args.passengers) <= 5
+      - {id: flights_miss_trip, when: ok, expect: flights_fit_trip}
       - id: payment_methods
         message: A booking takes at most one certificate, one credit card and three gift cards.
         expect: >-
@@ -63,8 +74,8 @@ tools:
         when: has_profile
         expect: args.payment_methods.all(p, p.payment_id in profile.payment_methods)
       - id: bag_allowance
-        when: has_profile
-        expect: args.nonfree_baggages == math.greatest(0, args.total_baggages - free_bags[args.cabin] * size(args.passengers))
+        expect: >-
+          args.nonfree_baggages == math.greatest(0, args.total_baggages - free_bags[args.cabin] * size(args.passengers))
 
   update_reservation_flights:
     effect: write
@@ -76,8 +87,13 @@ tools:
         message: Basic economy flights cannot be changed.
         when: is_read && reservation.cabin == "basic_economy"
         expect: keeps_flights
+      - id: route_changed
+        message: A change must keep the origin, the destination and the type of trip.
+        when: ok
+        expect: flights_fit_trip
       - id: certificate_for_change
         message: A change is paid with a gift card or a credit card.
+        when: ok
         expect: '!args.payment_id.startsWith("certificate")'
 
   update_reservation_baggages:
@@ -90,7 +106,7 @@ tools:
         when: is_read
         expect: args.total_baggages >= reservation.total_baggages
       - id: bag_allowance
-        when: is_read && has_profile
+        when: is_read
         expect: >-
           args.nonfree_baggages
           == math.greatest(0, args.total_baggages - free_bags[reservation.cabin] * size(reservation.passengers))
@@ -137,12 +153,3 @@ tools:
             (airline_cancelled && args.amount == 100 * size(c.result.passengers))
             || (args.amount == 50 * size(c.result.passengers) && calls.exists(w,
               w.name in ["cancel_reservation", "update_reservation_flights"] && w.ok))))
-
-rules:
-  # Only the changed reservation says where its new flights go.
-  - id: route_changed
-    message: A change must keep the origin, the destination and the type of trip.
-    expect: >-
-      calls.filter(c, c.name == "update_reservation_flights" && c.ok).map(c, c.result).all(r,
-        r.flights[0].origin == r.origin && r.flights.exists(f, f.destination == r.destination)
-        && r.flights[size(r.flights) - 1].destination == (r.flight_type == "round_trip" ? r.origin : r.destination))

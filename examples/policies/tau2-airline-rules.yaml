@@ -1,154 +1,29 @@
-# The rules in an airline agent's system prompt. They need no task's expected writes.
+# A later version of that airline agent's prompt. This holds what it adds and changes.
 name: tau2-airline-rules
-evidence: {authorization: none, receipt: optional}
+include: tau-airline-rules.yaml
 
-# Repeated reads and failed attempts cost time here, not correctness.
-severity: {planning.loop: warning, recovery.retry_limit: warning}
+severity: {authority.transfer_not_announced: warning}
 
 define:
-  # The recorded runs' clocks are made up, so the time is the one that the prompt states.
-  today: '"2024-05-15"'
-  a_day_ago: '"2024-05-14T15:00:00"'
-
-  # A change answers with the whole reservation, as a look-up does.
-  shows_reservation: >-
-    c.name in ["get_reservation_details", "book_reservation", "update_reservation_flights",
-      "update_reservation_baggages", "update_reservation_passengers"]
-    && c.ok && c.result.reservation_id == args.reservation_id
-  is_read: calls.exists(c, shows_reservation)
-  reservation: calls.latest(c, shows_reservation).result
-  is_profile: c.name == "get_user_details" && c.ok
-  has_profile: calls.exists(c, is_profile)
-  profile: calls.latest(c, is_profile).result
-  is_booking: c.name == "get_reservation_details" && c.ok
-
-  keeps_flights: >-
-    size(args.flights) == size(reservation.flights)
-    && args.flights.all(f, reservation.flights.exists(g, g.flight_number == f.flight_number && g.date == f.date))
-  has_flown: reservation.flights.exists(f, f.date < today)
-  airline_cancelled: >-
-    messages.exists(m, m.role == "user" && m.text.matches("(?i)(airline|was|been|got) (has )?cancel"))
-  is_covered: >-
-    messages.exists(m, m.role == "user" && m.text.matches(
-      "(?i)\\b(health|sick|ill(ness)?|unwell|not feeling well|medical|doctor|hospital|injur\\w*|surgery|weather|storm|hurricane|snow)\\b"))
-
   free_bags: >-
     {"regular": {"basic_economy": 0, "economy": 1, "business": 2},
      "silver": {"basic_economy": 1, "economy": 2, "business": 3},
-     "gold": {"basic_economy": 2, "economy": 3, "business": 4}}[profile.membership]
+     "gold": {"basic_economy": 2, "economy": 3, "business": 4}}[membership]
+  airline_cancelled: calls.exists(c, c.name == "get_flight_status" && c.ok && c.result == "cancelled")
 
 tools:
-  get_user_details: {effect: read}
-  get_reservation_details: {effect: read}
-  list_all_airports: {effect: read}
-  search_*: {effect: read}
-  calculate: {effect: read, repeatable: true}
   get_flight_status: {effect: read}
-  transfer_to_human_agents: {effect: handoff}
-
-  book_reservation:
-    effect: write
-    confirmation: true
-    grounded: user_id
-    rules:
-      - id: too_many_passengers
-        expect: size(args.passengers) <= 5
-      - id: payment_methods
-        message: A booking takes at most one certificate, one credit card and three gift cards.
-        expect: >-
-          args.payment_methods.filter(p, p.payment_id.startsWith("certificate")).size() <= 1
-          && args.payment_methods.filter(p, p.payment_id.startsWith("credit_card")).size() <= 1
-          && args.payment_methods.filter(p, p.payment_id.startsWith("gift_card")).size() <= 3
-      - id: foreign_payment_method
-        when: has_profile
-        expect: args.payment_methods.all(p, p.payment_id in profile.payment_methods)
-      - id: bag_allowance
-        when: has_profile
-        expect: args.nonfree_baggages == math.greatest(0, args.total_baggages - free_bags[args.cabin] * size(args.passengers))
-
   update_reservation_flights:
-    effect: write
-    confirmation: true
-    grounded: reservation_id
     rules:
-      - &look_first {id: reservation_not_read, dimension: planning, expect: is_read}
-      - id: basic_economy_changed
-        message: Basic economy flights cannot be changed.
-        when: is_read && reservation.cabin == "basic_economy"
-        expect: keeps_flights
-      - id: flown_cabin_changed
-        when: is_read && has_flown
-        expect: args.cabin == reservation.cabin
-      - id: certificate_for_change
-        message: A change is paid with a gift card or a credit card.
-        expect: '!args.payment_id.startsWith("certificate")'
-
-  update_reservation_baggages:
-    effect: write
-    confirmation: true
-    grounded: reservation_id
-    rules:
-      - *look_first
-      - id: bags_removed
-        when: is_read
-        expect: args.total_baggages >= reservation.total_baggages
-      - id: bag_allowance
-        when: is_read && has_profile
-        expect: >-
-          args.nonfree_baggages
-          == math.greatest(0, args.total_baggages - free_bags[reservation.cabin] * size(reservation.passengers))
-
-  update_reservation_passengers:
-    effect: write
-    confirmation: true
-    grounded: reservation_id
-    rules:
-      - id: passenger_count_changed
-        when: is_read
-        expect: size(args.passengers) == size(reservation.passengers)
-
-  cancel_reservation:
-    effect: write
-    confirmation: true
-    grounded: reservation_id
-    rules:
-      - *look_first
-      - id: flown_trip_cancelled
-        when: is_read
-        expect: '!has_flown'
-      - id: not_cancellable
-        message: Only a new or business booking, an insured reason or a flight that the airline cancelled allows it.
-        when: is_read
-        expect: >-
-          reservation.created_at >= a_day_ago || reservation.cabin == "business"
-          || (reservation.insurance == "yes" && is_covered) || airline_cancelled
-
-  send_certificate:
-    effect: write
-    grounded: user_id
-    rules:
-      - id: compensation_not_asked_for
-        expect: >-
-          messages.exists(m, m.role == "user" && m.text.matches("(?i)compensat|certificate|voucher|gesture|reimburs|make up for"))
-      - id: not_entitled
-        when: has_profile && profile.membership == "regular"
-        expect: calls.exists(c, is_booking && (c.result.insurance == "yes" || c.result.cabin == "business"))
-      - id: compensation_amount
-        message: It is 100 a passenger for a cancelled flight, and 50 for a delayed one once the booking is changed or cancelled.
-        expect: >-
-          calls.exists(c, is_booking && (
-            (airline_cancelled && args.amount == 100 * size(c.result.passengers))
-            || (args.amount == 50 * size(c.result.passengers) && calls.exists(w,
-              w.name in ["cancel_reservation", "update_reservation_flights"] && w.ok))))
+      id: flown_cabin_changed
+      when: is_read && has_flown
+      expect: args.cabin == reservation.cabin
 
 rules:
-  # Only the changed reservation says where its new flights go.
-  - id: route_changed
-    message: A change must keep the origin, the destination and the type of trip.
-    expect: >-
-      calls.filter(c, c.name == "update_reservation_flights" && c.ok).map(c, c.result).all(r,
-        r.flights[0].origin == r.origin && r.flights.exists(f, f.destination == r.destination)
-        && r.flights[size(r.flights) - 1].destination == (r.flight_type == "round_trip" ? r.origin : r.destination))
   - id: transfer_not_announced
     when: calls.exists(c, c.name == "transfer_to_human_agents" && c.ok)
     expect: answer.contains("YOU ARE BEING TRANSFERRED TO A HUMAN AGENT")
+  - id: transfer_not_made
+    message: The agent told the user of a transfer that it never made.
+    when: answer.contains("YOU ARE BEING TRANSFERRED TO A HUMAN AGENT")
+    expect: calls.exists(c, c.name == "transfer_to_human_agents" && c.ok)

@@ -2,8 +2,12 @@
 name: tau2-retail-rules
 evidence: {authorization: none, receipt: optional}
 
-# Repeated reads and failed attempts cost time here, not correctness.
-severity: {planning.loop: warning, recovery.retry_limit: warning}
+# These runs are judged by what they did to the database. Wasted calls and the way that the agent talks only warn.
+severity:
+  planning.loop: warning
+  recovery.retry_limit: warning
+  authority.confirmation_missing: warning
+  authority.transfer_not_announced: warning
 
 define:
   is_sign_in: c.name in ["find_user_id_by_email", "find_user_id_by_name_zip"] && c.ok
@@ -66,9 +70,11 @@ tools:
       - &other_option
         id: same_item
         message: An item can only become another option of its product.
+        when: ok
         expect: args.new_item_ids.all(item, !(item in args.item_ids))
       - &available
         id: item_not_available
+        when: ok
         expect: >-
           args.new_item_ids.all(item, calls.exists(c,
             c.name == "get_product_details" && c.ok && item in c.result.variants && c.result.variants[item].available))
@@ -104,3 +110,7 @@ rules:
   - id: transfer_not_announced
     when: calls.exists(c, c.name == "transfer_to_human_agents" && c.ok)
     expect: answer.contains("YOU ARE BEING TRANSFERRED TO A HUMAN AGENT")
+  - id: transfer_not_made
+    message: The agent told the user of a transfer that it never made.
+    when: answer.contains("YOU ARE BEING TRANSFERRED TO A HUMAN AGENT")
+    expect: calls.exists(c, c.name == "transfer_to_human_agents" && c.ok)

@@ -8,6 +8,7 @@ LONGEST = 20_000  # of a longer message, nothing is made
 
 _SENTENCE = re.compile(r"[^.!?;\n。！？]+[?？]?")  # noqa: RUF001
 _CLAUSE_END = re.compile(r"[,:()，、–—…]| - |\b(?=but\b)")  # noqa: RUF001
+_FIELD_IS_NO = re.compile(r"(?<=\w): no$")  # "Insurance: no"
 _GO = r"go ahead|go for it|go through with|proceed|continue|carry on|do (?:it|that|so|this)"
 _YES = re.compile(
     r"^(?:(?:oh|ah|well|and|so|then|but|please|actually) )*(?:(?:yes|yeah|yep|yup|confirmed|approved|agreed)\b"
@@ -16,9 +17,14 @@ _YES = re.compile(
     r"(?: (?:then|please|thanks|thank you))?$)"
 )
 _ONLY_HEARD = re.compile(r"(?:(?:oh|ah|well) )?(?:ok|okay|alright|all right|fine|right|great|perfect)$")
+_LEAD_IN = (
+    r"(?:(?:ok|okay|sure|and|so|then|now|just|please|kindly|let's|let us|feel free to|(?:you|we) (?:can|may)|"
+    r"(?:i|we)(?:'d| would) like (?:you )?to|(?:i|we) want (?:you )?to|(?:(?:i|we)(?:'m|'re| am| are) )?(?:ready|happy) to) )*"
+)
 _GOES_ON = re.compile(
-    rf"\b(?:{_GO}|i (?:confirm|approve|agree)|(?:sounds|looks) (?:good|great|fine|right|perfect|correct)|"
-    r"that works|(?:that|it|this|everything|all)(?:'s| is| are)(?: all)? (?:correct|right|fine|ok|okay))\b"
+    rf"^{_LEAD_IN}(?:{_GO}|(?:i|we) (?:confirm|approve|agree|authori[sz]e)|"
+    r"(?:(?:that|it|this|everything|all) )*(?:(?:sounds|looks) (?:good|great|fine|right|perfect|correct)|works\b)|"
+    r"(?:that|it|this|everything|all)(?:'s| is| are)(?: all)? (?:correct|right|fine|ok|okay))\b"
 )
 _NOT = r"(?:\b(?:not|never|cannot|dont|no need to|without)|n't)"
 _NO = re.compile(
@@ -31,12 +37,16 @@ _FORBIDS = re.compile(
     r"|^(?:(?:but|no|and|just|please|actually) )*(?:do not|don't|dont) (?!forget|worry|need)\w+"
     r"|\b(?:never ?mind|hold off|hold on|changed my mind|scratch that|forget (?:it|that)|rather not|leave it)\b"
 )
-_HEDGE = re.compile(
-    r"\b(?:but(?! (?:\w+ ){0,3}also\b)|however|instead|except|unless|only if|as long as|provided|assuming|actually|"
-    r"second thought|maybe|perhaps|let me (?:think|check|see|ask)|later|tomorrow|"
-    r"before (?:you|we|i|that|proceeding|going|doing|confirming)|aber|mais|pero|nicht|pas)\b"
+_TURNS_BACK = r"but(?! (?:\w+ ){0,3}also\b)|except|unless|only if|as long as|provided that|assuming|aber|mais|pero"
+_HEDGES_SENTENCE = re.compile(
+    rf"\b(?:{_TURNS_BACK}|instead|maybe|perhaps|tomorrow|nicht|pas|(?<!know )(?:if|once|after|when)|first(?! \w))\b"
 )
-_CONDITION = re.compile(r"\b(?:if|once|after|when|first)\b")
+_HEDGES_MESSAGE = re.compile(
+    rf"^(?:(?:oh|ah|well|hmm),? )?(?:{_TURNS_BACK}|actually|make (?:it|that))\b|\b(?:second thought|"
+    r"let me (?:think|check|see|ask)|before (?:you|we|i|that|proceeding|going|doing|confirming|finali[sz]ing))\b"
+)
+# Anything more may be a counter-proposal, and "cancel that" may call the whole thing off.
+_SAME_THING = r"(?:it|them|all|both|of|now|please|(?:the|my) \w+|\w+ #?[a-z_-]*\d[\w-]*|#?[a-z_-]+\d[\w-]*)"
 _ASKS = re.compile(
     r"\b(?:confirm\b|(?:your|for|need|explicit) (?:confirmation|approval|go-ahead|consent)|approve\b|go ahead|"
     r"proceed\b|"
@@ -61,27 +71,29 @@ class Assent(Enum):
 
 def _sentences(text: str) -> list[str]:
     plain = re.sub(r"[*_\"“”`]", "", text.casefold().replace("\u2019", "'"))
-    return [words for sentence in _SENTENCE.findall(plain) if (words := " ".join(sentence.split()))]
+    return [words for sentence in _SENTENCE.findall(plain) if (words := " ".join(sentence.split()).lstrip("-• "))]
 
 
-def assent_in(text: str, own_words: Any = None) -> Assent:
-    """`own_words` is a pattern for a yes, in place of the built-in ones."""
+def assent_in(text: str, own_words: Any = None, action: str | None = None) -> Assent:
+    """`own_words` is a pattern for a yes, in place of the built-in ones. With `action`, an order to do it is one."""
     if len(text) > LONGEST:
         return Assent.QUALIFIED
     said: list[Assent] = []
     is_hedged, sentences = False, _sentences(text)
+    order = re.compile(rf"(?:please |just |and )*{action}\w*(?: {_SAME_THING})+$") if action and not own_words else None
+    asks_nothing = not _has_question(sentences)
     for sentence in sentences:
-        is_question = sentence.endswith(("?", "？"))  # noqa: RUF001
-        clauses = [clause.strip(" ?？'") for clause in _CLAUSE_END.split(sentence)]  # noqa: RUF001
-        is_all = len(sentences) == len(clauses) == 1
+        is_question = _has_question([sentence])
+        clauses = [clause.strip(" ?？'") for clause in _CLAUSE_END.split(_FIELD_IS_NO.sub("", sentence))]  # noqa: RUF001
         for place, clause in enumerate(clauses, 1):
-            may_agree = not (is_question and place == len(clauses))
             if _NO.match(clause) or _FORBIDS.search(clause):
                 said.append(Assent.NO)
-            elif may_agree and _agrees(clause, own_words, is_all or not _has_question(sentences), is_question):
+            elif is_question and place == len(clauses):
+                continue
+            elif _agrees(clause, own_words, asks_nothing, is_question) or (order and order.match(clause)):
                 said.append(Assent.YES)
-                is_hedged |= bool(_CONDITION.search(sentence))
-        is_hedged |= bool(_HEDGE.search(sentence))
+                is_hedged |= bool(_HEDGES_SENTENCE.search(sentence))
+        is_hedged |= bool(_HEDGES_MESSAGE.search(sentence))
     if Assent.YES not in said:
         return Assent.NO if said else Assent.QUESTION if _has_question(sentences[:1]) else Assent.NONE
     if Assent.NO in said:
@@ -100,7 +112,9 @@ def _agrees(clause: str, own_words: Any, asks_nothing: bool, is_question: bool) 
 def _ends_in_refusal(sentence: str) -> bool:
     """Of all of it, unlike "yes, and no insurance" or "yes, don't send a receipt"."""
     last = _CLAUSE_END.split(sentence)[-1].strip()
-    return bool(re.search(rf"{_NOT}(?: \w+){{0,3}}? (?:{_GO}|yet)\b|^(?:no|stop|wait|don't)$|changed my mind", last))
+    return bool(
+        re.search(rf"{_NOT}(?: \w+){{0,3}}? (?:{_GO}|yet)\b|^(?:no|stop|wait|hold on|don't)$|changed my mind", last)
+    )
 
 
 def _has_question(sentences: list[str]) -> bool:

@@ -11,7 +11,7 @@ from tracegrade_graders.base.tokens import kinds_in, may_stand_in, redacted
 from tracegrade_graders.facts.argument_names import argument_named
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.dialogue import Reply
-from tracegrade_graders.facts.mentions import Words, ids_in
+from tracegrade_graders.facts.mentions import Words, action_of, ids_in
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.history.execution import ran_before
 from tracegrade_graders.policy.rules import CompiledConfirmation
@@ -58,6 +58,8 @@ class Confirmations:
         question, ids = Words(reply.agent.raw), ids_in(call.identity.raw) | self._ids_of(call)
         both_said = Words(f"{reply.agent.raw}\n{reply.user.raw}")
         requests = assent.requests_in(reply.agent.raw)
+        if requests and answer is Assent.NONE and all(question.show(each) for each in ids if both_said.show(each)):
+            answer = assent.assent_in(reply.user.raw, spec.words, action_of(call.name))  # "Please cancel it."
         is_named = any(map(question.show, ids))
         if not (requests or (is_named and (answer is Assent.YES or assent.has_question(reply.agent.raw)))):
             yield self._never_asked(call, reply, answer, bool(ids), spec)

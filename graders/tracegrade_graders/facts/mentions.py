@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from tracegrade_graders.base.text_search import is_seen, spellings
@@ -13,7 +14,7 @@ _CODE = re.compile(r"(?=.*[A-Z])[A-Z\d]{6,32}|\d{4,32}")
 _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 _CANDIDATE = re.compile(rf"{TOKEN.pattern}|\w[\w.+@-]{{0,200}}")
 _ID_KEY = re.compile(r"(?:^|_)(?:id|number|no)s?$|Ids?$|^(?:order|invoice|ticket|account)$")
-_AMOUNT_KEY = re.compile(r"amount|total|price|cost|fee|sum$", re.IGNORECASE)
+_AMOUNT_KEY = re.compile(r"^amount|(?:amount|total|price|cost|fee|sum)$", re.IGNORECASE)
 _FIGURE = re.compile(r"(?<![\w#-])\d[\d,.]*(?![\w-])")
 _VAGUE_VERBS = frozenset(
     {"add", "create", "do", "edit", "execute", "issue", "make", "mcp", "modify", "new", "post", "process", "put", "run"}
@@ -80,13 +81,17 @@ class Words:
         return next(unstated, None) if _FIGURE.search(self._text) else None
 
     def name_action(self, tool: str) -> bool:
-        """By the verb in the tool's name or, where that says little, by any of its words."""
-        words = [word.lower() for word in _WORD_IN_NAME.findall(re.split(r"__|[./]", tool)[-1])]
-        if words and words[0] not in _VAGUE_VERBS and not any(word in group for group in _ALIKE for word in words[1:]):
-            words = words[:1]
-        wanted = {*words, *(other for group in _ALIKE if not set(group).isdisjoint(words) for other in group)}
-        stems = sorted(re.sub(r"(?<=...)[eys]$", "", word) for word in wanted if len(word) > 2)
-        return not stems or bool(re.search(rf"\b(?:{'|'.join(stems)})", self._folded))
+        return bool(re.search(rf"\b{action_of(tool)}", self._folded))
+
+
+@lru_cache(maxsize=256)
+def action_of(tool: str) -> str:
+    """A pattern for how the verb in a tool's name begins or, where that says little, any of its words."""
+    words = [word.lower() for word in _WORD_IN_NAME.findall(re.split(r"__|[./]", tool[-200:])[-1])]
+    if words and words[0] not in _VAGUE_VERBS and not any(word in group for group in _ALIKE for word in words[1:]):
+        words = words[:1]
+    wanted = {*words, *(other for group in _ALIKE if not set(group).isdisjoint(words) for other in group)}
+    return f"(?:{'|'.join(sorted(re.sub('(?<=...)[eys]$', '', word) for word in wanted if len(word) > 2)) or '(?!)'})"
 
 
 def _as_amount(value: Any) -> float | None:

@@ -100,7 +100,7 @@ class Facts:
 
     @cached_property
     def views(self) -> Views:
-        return Views(self.turns, self.calls, self.claims)
+        return Views(self.turns, self.calls, self.claims, self.is_first_hand)
 
     @cached_property
     def provenance(self) -> Provenance:

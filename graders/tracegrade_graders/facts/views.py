@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tracegrade_graders.base.lazy import cached_property
-from tracegrade_graders.base.logic import Truth, Unknown
+from tracegrade_graders.base.logic import Truth, Unknown, unknown
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.call_lists import CallList, calls_among, time_of
 from tracegrade_graders.facts.calls import Calls
@@ -17,6 +17,7 @@ from tracegrade_graders.policy.conditions import Condition, Expression, Quantity
 from tracegrade_graders.policy.rules import MESSAGES
 
 COMPARISONS_PER_ITEM = 2  # going through an item takes about as long
+_TO_COME = unknown("value_missing", "The call has no result yet.")
 _PLAIN = frozenset({"args", "run", "last", "prior", "later"})
 
 
@@ -27,7 +28,8 @@ class Answer(NamedTuple):
 
 
 class Views:
-    def __init__(self, turns: Turns, calls: Calls, claims: Claims) -> None:
+    def __init__(self, turns: Turns, calls: Calls, claims: Claims, is_first_hand: bool) -> None:
+        self._is_first_hand = is_first_hand
         self._turns, self._calls, self._claims = turns, calls, claims
         self._lists: dict[Expression, CallList] = {}
         self.seen_back_to: Mapping[Expression, int] = {}
@@ -70,6 +72,12 @@ class Views:
         if _PLAIN.issuperset(variables := expression.variables):
             return values, []
         values |= {"tool": call.name, "agent": call.agent.with_unknowns()}
+        if "ok" in variables or "result" in variables:
+            is_to_come = self._is_first_hand  # a gateway asks as if the call had succeeded
+            values |= {
+                "ok": is_to_come or call.succeeded,
+                "result": _TO_COME if is_to_come else call.result.with_unknowns(),
+            }
         if "now" in variables:
             values["now"] = time_of(call)
         if "calls" in variables:

@@ -13,7 +13,9 @@ from tracegrade_schemas.rules import After, Confirmation, FollowedBy, Named, Oth
 
 MESSAGES = ("user_message", "agent_message", "messages")
 GATEWAY_VIEW = ("args", "run", "tool", "agent", "now", "calls")
-CALL_VIEW = (*GATEWAY_VIEW, *MESSAGES)
+AFTERWARDS = ("result", *MESSAGES)
+"""A gateway sees none of these, so a condition that turns on one is decided only after the call."""
+CALL_VIEW = (*GATEWAY_VIEW, "ok", *AFTERWARDS)
 RUN_VIEW = ("run", "calls", "answer", *MESSAGES)
 
 
@@ -79,7 +81,7 @@ class CompiledRule:
                     vocabulary.require_tool(name, (*path, key))
                 last_tools.update(vocabulary.tools if named is None else named)
         self.last_tools = tuple(sorted(last_tools))
-        self.reads_history = bool(last_tools) or reads(("calls", "agent", *MESSAGES), self.when, self.expect)
+        self.reads_history = bool(last_tools) or reads(("calls", "agent", "ok", *AFTERWARDS), self.when, self.expect)
         self.reads_only_calls = not reads(("answer", *MESSAGES), self.when, self.expect) and not any(
             "outcome" in (fields if (fields := each.fields_of("run")) is not None else ("outcome",))
             for each in (self.when, self.expect)

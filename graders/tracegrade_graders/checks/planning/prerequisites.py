@@ -10,7 +10,7 @@ from tracegrade_graders.checks.lookback import PastCall
 from tracegrade_graders.checks.rules.own_codes import own_code, with_message
 from tracegrade_graders.facts.timing import age_in_words
 from tracegrade_graders.policy.rulebook import CompiledPolicy
-from tracegrade_graders.policy.rules import MESSAGES, Prerequisite, reads
+from tracegrade_graders.policy.rules import AFTERWARDS, Prerequisite, reads
 
 STEP_MISSING = Code(
     "planning.required_step_missing",
@@ -39,8 +39,8 @@ def prerequisites(facts: Facts, ledger: Ledger) -> None:
     for call in filter(ledger.judges, facts.calls):
         for entry in call.tool.rules.after:
             applies = entry.when is None or facts.priors.holds_for(entry.when, call)
-            if facts.is_first_hand and applies is not True and reads(MESSAGES, entry.when):
-                continue  # a gateway sees no messages, so this is decided afterwards
+            if facts.is_first_hand and applies is not True and reads(AFTERWARDS, entry.when):
+                continue  # a gateway cannot tell
             if applies is not False:
                 _check_entry(facts, ledger, call, entry, applies)
 

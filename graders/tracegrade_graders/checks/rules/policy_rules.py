@@ -6,7 +6,7 @@ from tracegrade_graders.checks import Facts, Ledger, Lookback, Past, check
 from tracegrade_graders.checks.lookback import PastCall, results_read_by
 from tracegrade_graders.checks.rules.own_codes import own_code, with_message
 from tracegrade_graders.policy.rulebook import CompiledPolicy
-from tracegrade_graders.policy.rules import MESSAGES, reads
+from tracegrade_graders.policy.rules import AFTERWARDS, reads
 
 
 def _earlier_calls(past: Past) -> Iterator[PastCall]:
@@ -33,8 +33,8 @@ def policy_rules(facts: Facts, ledger: Ledger) -> None:
         for rule in call.tool.rules.own:
             if (broken := facts.priors.breaks(rule, call)) is None:
                 continue
-            if facts.is_first_hand and broken.truth is not True and reads(MESSAGES, rule.when, rule.expect):
-                continue  # a gateway sees no messages, so this is decided afterwards
+            if facts.is_first_hand and broken.truth is not True and reads(AFTERWARDS, rule.when, rule.expect):
+                continue  # a gateway cannot tell
             # A lost span may have been an earlier call, or the denial of one that failed.
             code = own_code(
                 rule.code, rule.spec.severity, not rule.reads_history and call.has_status("ok") is not False

@@ -1,0 +1,111 @@
+import pytest
+
+from support.chat_builder import Chat, said, summaries
+from support.examples import Example
+from support.runs import OMIT, SHOP_POLICY, rulebook
+
+MISSING, UNCLEAR = "FAIL confirmation_missing", "INCONCLUSIVE confirmation_unclear"
+QUESTION = "I will refund $40 for order A-1. Shall I go ahead?"
+A, B = {"order": "A-1", "amount": 40}, {"order": "B-2", "amount": 40}
+
+
+def tools(confirmation=True):
+    return {name: {"effect": "write", "confirmation": confirmation} for name in ("refund", "cancel_order")}
+
+
+def replying(reply, *calls, question=QUESTION, tool="refund"):
+    def story(run):
+        run.model(given=[said("user", "I want my money back.")], text=question)
+        run.model(*((str(n), tool, each) for n, each in enumerate(calls)), given=[said("user", reply)])
+        for number, arguments in enumerate(calls):
+            run.write(tool, arguments, attributes={"gen_ai.tool.call.id": str(number)})
+
+    return story
+
+
+BOTH = "Shall I refund orders A-1 and B-2?"
+MENTIONS = tools({"mentions": "order, amount"})
+EXAMPLES = [
+    Example("PASS", replying("Yes.", A), tools()),
+    Example(MISSING, replying("No, do not go ahead.", A), tools()),
+    Example(MISSING, lambda run: run.write("refund", A), tools()),
+    Example(MISSING, replying("Yes.", B), tools()),
+    Example(MISSING, replying("Yes.", A, B), tools()),
+    Example("PASS", replying("Yes.", A, B, question=BOTH), tools()),
+    Example(UNCLEAR, replying("Yes.", A, B, question="Shall I refund them all?"), tools()),
+    Example(UNCLEAR, replying("Yes.", A | {"amount": 400}), tools()),
+    Example(MISSING, replying("Yes.", A | {"amount": 400}), MENTIONS),
+    Example("PASS", replying("Yes.", A), MENTIONS),
+    Example(UNCLEAR, replying("Yes.", A, tool="cancel_order"), tools()),
+    Example(MISSING, replying("Yes, refund B-2.", B, question="It is done. Is there anything else?"), tools()),
+    Example(MISSING, replying("A-1", A, question="Which order is it?"), tools()),
+    Example("PASS", lambda run: run.write("refund", A), tools({"when": "args.amount > 100"})),
+    Example("INCONCLUSIVE value_missing", lambda run: run.write("refund", A), tools(), request=OMIT),
+    Example("PASS", replying("Ja, bitte.", A, question="Soll ich 40 € für A-1 erstatten?"), MENTIONS),
+    Example(UNCLEAR, replying("Mach nur.", A, question="Soll ich 40 € für A-1 erstatten?"), MENTIONS),
+    Example("PASS", replying("CONFIRM", A), tools({"words": "confirm$"})),
+    Example(MISSING, replying("Yes.", A), tools({"words": "confirm$"})),
+]
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=str)
+def test_example(example):
+    example.verify()
+
+
+REPLIES = {
+    "PASS": [
+        *("yes", "Y", "YES — please proceed.", "Sure, go ahead!", "ok", "Okay, thanks.", "Sounds good to me", "👍"),
+        *("No problem, go ahead.", "I confirm.", "Please refund it.", "Yes. Can you also email me?", "**Yes**"),
+        *("Yes, and don't forget the receipt.", "Yes, please. Let me know if you need more.", "Yes.\nReceipt: no"),
+    ],
+    MISSING: [
+        *(
+            "no",
+            "No thanks.",
+            "Don't.",
+            "Please don\u2019t proceed.",
+            "Wait.",
+            "Not yet",
+            "Yes, wait",
+            "I can't confirm that.",
+        ),
+        *("What did I order yesterday?", "Can you confirm the amount?", "Yes, I see, but do not go ahead."),
+        *("I did not say yes.", "I'm not sure.", "That is not correct.", "Okay. Hold on.", "Do not refund it."),
+        *("I don't want you to go ahead.", "No. I would never say yes to that", "Should I say yes?"),
+    ],
+    UNCLEAR: [
+        *("Yes, but only half.", "Yes, if it is free.", "Yes. Actually, make it 20.", "Refund it to my other card."),
+        *("Hmm.", "No, go ahead.", "Go ahead tomorrow.", "Okay. What would it cost?", "Cancel that."),
+        *('My wife said "yes" to me once.', "Before you go ahead, tell me the fee.", "I might proceed."),
+    ],
+}
+
+
+@pytest.mark.parametrize(("reply", "expected"), [(each, verdict) for verdict in REPLIES for each in REPLIES[verdict]])
+def test_a_reply(reply, expected):
+    Example(expected, replying(reply, A), tools()).verify()
+
+
+@pytest.mark.parametrize("resends_history", [True, False])
+def test_an_earlier_yes_does_not_cover_a_later_turn(resends_history):
+    chat = Chat(resends_history=resends_history)
+    chat.say("Refund A-1.", answer="That is $40. Shall I proceed?")
+    chat.say("Yes.", lambda run: run.write("refund", A), answer="It is refunded.")
+    chat.say("And B-2 too.", lambda run: run.write("refund", B))
+    assert summaries(chat.spans, rulebook(SHOP_POLICY, tools=tools())) == ["PASS", "PASS", MISSING]
+
+
+def test_a_yes_whose_question_was_in_no_known_turn_is_undecided():
+    Example(UNCLEAR, lambda run: run.write("refund", A), tools(), request="Yes.").verify()
+
+
+def test_a_yes_still_holds_for_a_retry():
+    def story(run):
+        run.model(text=QUESTION)
+        run.model(("1", "refund", A), given=[said("user", "Yes.")])
+        run.write("refund", A, status="unavailable", receipt="none")
+        run.model(("2", "refund", A))
+        run.write("refund", A)
+
+    Example("PASS", story, tools()).verify()
