@@ -8,6 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from tracegrade.acceptance.verdict_text import STYLES
+from tracegrade.cli.rule_use import RuleUse, print_rule_use
 from tracegrade.common.terminal import console, counted, safe
 
 EXAMPLES = 3
@@ -23,6 +24,7 @@ class Changes:
     codes: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     """Runs by kind, code, and `gained` or `lost`."""
     changed: list[dict[str, Any]] = field(default_factory=list)
+    use: RuleUse | None = None
 
     def add(self, before: VerdictJson, after: VerdictJson) -> None:
         self.runs += 1
@@ -48,14 +50,14 @@ class Changes:
                 for kind, code in sorted({key[:2] for key in self.codes})
             ],
             "changed": self.changed,
-        }
+        } | (self.use.as_json() if self.use else {})
 
 
 def _only_in(verdict: VerdictJson, other: VerdictJson) -> Iterator[dict[str, Any]]:
     """Leaves messages out of the comparison, since they quote the policy."""
 
     def identity(remark: Mapping[str, Any]) -> tuple[Any, ...]:
-        return remark["code"], remark.get("severity"), *remark["span_ids"]
+        return remark["code"], remark.get("severity"), bool(remark.get("waiver")), *remark["span_ids"]
 
     for name, kind in _KINDS.items():
         known = set(map(identity, other[name]))
@@ -72,6 +74,8 @@ def print_changes(changes: Changes, verb: str) -> None:
         rows = [[Text(safe(str(value))) for value in code.values()] for code in codes]
         print_table(["kind", "code", "runs that gain it", "runs that lose it"], rows)
         console.print()
+    if changes.use:
+        print_rule_use(changes.use)
     summary = f"{counted(changes.runs, 'run')}: {counted(changes.verdicts_changed, 'verdict')} {verb}"
     if reasons_only := len(changes.changed) - changes.verdicts_changed:
         summary += f", and the findings or gaps of {reasons_only:,} more"
@@ -90,7 +94,7 @@ def _print_transition(before: str, after: str, changed: list[dict[str, Any]], ru
         console.print(f"  {safe(run['run_id'])}", soft_wrap=True)
         for sign, way in (("+", "gained"), ("-", "lost")):
             for remark in {each["code"]: each for each in run[way]}.values():
-                label = remark.get("severity", remark["kind"])
+                label = "waived" if remark.get("waiver") else remark.get("severity", remark["kind"])
                 console.print(safe(f"    {sign} {label} {remark['code']}: {remark['message']}"), soft_wrap=True)
     if len(changed) > EXAMPLES:
         console.print(f"  and {len(changed) - EXAMPLES:,} more; --format json lists them all", style="dim")

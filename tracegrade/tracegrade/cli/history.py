@@ -69,17 +69,19 @@ def _command(work: Callable[[Settings, int | None, Filters], "Changes"], verb: s
 
 
 def _backtest(settings: Settings, limit: int | None, filters: Filters) -> "Changes":
-    """Show which stored verdicts a policy would change, and why. Nothing is changed."""
+    """Show which stored verdicts a policy would change, and which of its rules never fire. Nothing is changed."""
     from tracegrade.cli.changes import Changes
+    from tracegrade.cli.rule_use import RuleUse
     from tracegrade.client.connection import connect
     from tracegrade.client.stored import Expired, run_batches, verdicts_of
-    from tracegrade.rules import load_rulebook
+    from tracegrade.rules import load_with_documents
     from tracegrade.rules.slips import doubts_about
     from tracegrade_graders import grade
 
     if not settings.policy:
         raise UserError("no policy to try", "name the candidate with --policy")
-    rulebook, changes = load_rulebook(settings.policy, settings.tasks), Changes()
+    rulebook, documents = load_with_documents(settings.policy, settings.tasks)
+    changes = Changes(use=(use := RuleUse(documents)))
     for doubt in doubts_about(rulebook):
         warn(doubt)
     with connect(settings) as client, progress() as bars:
@@ -104,6 +106,7 @@ def _backtest(settings: Settings, limit: int | None, filters: Filters) -> "Chang
             for graded in grade(runs, rulebook, known):
                 if before := stored.get(graded.run.id):
                     changes.add(before, graded.verdict.model_dump(include={"run_id", "verdict", "findings", "gaps"}))
+                    use.add(graded.tallies)
             bars.advance(bar, len(runs))
     if left_out := wanted.intersection(expired):
         warn(f"{counted(len(left_out), 'run')} left out: the spans have expired, and the verdicts stay as they are")

@@ -87,14 +87,18 @@ def check(
     tasks: Annotated[Path | None, typer.Option(metavar="FILE", help="Task contracts to check too.")] = None,
     config: ConfigOption = None,
 ) -> None:
-    """Check that policies and task contracts load. Exits 2 at the first mistake."""
-    from tracegrade.rules import load_rulebook
+    """Check that policies and task contracts load, and warn of each key that can never take effect.
+
+    Exits 2 at the first mistake.
+    """
+    from tracegrade.rules import load_with_documents
+    from tracegrade.rules.idle import idle_keys
     from tracegrade.rules.slips import doubts_about
 
     settings = load_settings(config, policy=path, tasks=tasks)
     if not (settings.policy or settings.tasks):
         raise UserError("no policy given", "name a file or a folder: tracegrade policy check policy.yaml")
-    rulebook = load_rulebook(settings.policy, settings.tasks)
+    rulebook, documents = load_with_documents(settings.policy, settings.tasks)
     for policy in rulebook.policies:
         stamp, tools = policy.stamp, counted(len(policy.tools), "tool")
         match = " and ".join(f"{key} is {' or '.join(values)}" for key, values in policy.spec.match if values)
@@ -104,7 +108,7 @@ def check(
         )
     if settings.tasks:
         console.print(f"ok  {counted(len(rulebook.tasks), 'task')}")
-    for doubt in doubts_about(rulebook):
+    for doubt in (*doubts_about(rulebook), *idle_keys(documents)):
         warn(doubt)
 
 

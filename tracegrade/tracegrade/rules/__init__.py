@@ -25,12 +25,16 @@ Compiled = TypeVar("Compiled")
 
 
 def load_rulebook(policy: Path | None, tasks: Path | None) -> Rulebook:
+    return load_with_documents(policy, tasks)[0]
+
+
+def load_with_documents(policy: Path | None, tasks: Path | None) -> tuple[Rulebook, dict[CompiledPolicy, Document]]:
     files = policy_files(policy, tasks)
     if policy and not files:
         raise UserError(f"{policy}: the folder holds no policy", "a policy's name ends in .yaml or .yml")
-    policies = list(policy_documents(files))
+    policies = policy_documents(files)
     listed = NameSet(name for each in policies for name in each.tools)
-    return Rulebook(policies, _load_tasks(tasks, listed) if tasks else ())
+    return Rulebook(list(policies), _load_tasks(tasks, listed) if tasks else ()), policies
 
 
 def rule_files(policy: Path | None, tasks: Path | None) -> list[Path]:

@@ -57,6 +57,10 @@ class Expression:
         self.tools = None if None in named_tools else frozenset[str]().union(*filter(None, named_tools))
         """The tools whose `calls` can matter to it; None where any can."""
 
+    @property
+    def tree(self) -> Node:
+        return self._tree
+
     def fields_of(self, variable: str) -> set[str] | None:
         """The fields of a variable that it reads; None where it may read any."""
         return analysis.fields_read(self._tree, variable)

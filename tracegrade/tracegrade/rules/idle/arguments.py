@@ -99,7 +99,9 @@ def _is_closed(schema: Any) -> bool:
     if not isinstance(schema, dict) or "patternProperties" in schema:
         return False
     is_composed = not schema.keys().isdisjoint({"$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas"})
-    return schema.get("additionalProperties") is False or (schema.get("unevaluatedProperties") is False and not is_composed)
+    return schema.get("additionalProperties") is False or (
+        schema.get("unevaluatedProperties") is False and not is_composed
+    )
 
 
 def _is_flat(schema: Any) -> bool:

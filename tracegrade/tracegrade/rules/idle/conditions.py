@@ -27,9 +27,12 @@ def constant_conditions(policy: CompiledPolicy) -> Iterator[Idle]:
         if isinstance(value, bool):
             if not (isinstance(condition.tree, Constant) and value is _MEANT_LITERALLY.get(key)):
                 yield Idle(path, f"`{key}` is always {str(value).lower()}: `{condition.text}`")
-        elif key == "expect" and (when := expressions.get((*path[:-1], "when"))):
-            if constant_value(when.tree) is None and implies(when.tree, [condition.tree]):
-                yield Idle(path, f"the rule cannot be broken: `{condition.text}` holds wherever its `when` does")
+        elif key == "expect" and _follows_from(expressions.get((*path[:-1], "when")), condition):
+            yield Idle(path, f"the rule cannot be broken: `{condition.text}` holds wherever its `when` does")
+
+
+def _follows_from(when: Expression | None, expect: Condition) -> bool:
+    return when is not None and constant_value(when.tree) is None and implies(when.tree, [expect.tree])
 
 
 def shadowed_entries(policy: CompiledPolicy) -> Iterator[Idle]:

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from tracegrade.rules.idle.keys import Idle, stated
-
 from tracegrade_graders.base.name_patterns import fits_any
-
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_schemas.policy import Tool
@@ -20,7 +18,9 @@ def idle_tool_keys(policy: CompiledPolicy) -> Iterator[Idle]:
     for entry in policy.tools.values():
         cases = list(zip(entry.spec.cases, entry.with_cases[1:], strict=True))
         for key in stated(entry.spec):
-            is_added_to = isinstance(own := getattr(entry.spec, key), list) and isinstance(own[0] if own else None, BaseModel)
+            is_added_to = isinstance(own := getattr(entry.spec, key), list) and isinstance(
+                own[0] if own else None, BaseModel
+            )
             heirs = [tool for case, tool in cases if is_added_to or key not in case.model_fields_set]
             yield from _idle(policy, key, [entry, *heirs])
         for case, tool in cases:
@@ -76,8 +76,9 @@ def _why_sources_are_idle(policy: CompiledPolicy, key: str, spec: Tool) -> str |
         return None
     if not (spec.trusted_arguments or spec.trusted_links or (spec.asked_with and "followed" in spec.open_to)):
         return "it has no `trusted_arguments` or `trusted_links` to open"
-    sources = [*(tool.spec for tool in policy.tools.with_cases), *policy.spec.data_sources.values()]
-    return None if any(each.source for each in sources) else "nothing has a `source` that a user could name"
+    sources = [each.spec.source for each in policy.tools.with_cases]
+    sources += [each.source for each in policy.spec.data_sources.values()]
+    return None if any(sources) else "nothing has a `source` that a user could name"
 
 
 def idle_policy_keys(policy: CompiledPolicy) -> Iterator[Idle]:
