@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from support.command import tracegrade
-from support.drafts import Desk, booking, doing, start
+from support.drafts import Desk, booking, call, doing, start
 from support.runs import OMIT
 from tracegrade.rules import load_rulebook
 
@@ -224,4 +224,39 @@ def test_the_doctor_leads_from_an_undecided_tool_to_a_pass(desk):
     first = report["agents"][0]["advice"][0]
     assert (first["id"], first["inconclusive_runs"]) == ("tools", 1)
     assert tracegrade(*shlex.split(first["lines"])[1:]).code == 0
+    assert desk.grade(run) == ["PASS"]
+
+
+def test_a_tool_goes_into_the_policy_and_not_into_what_it_includes(desk, tmp_path):
+    folder = tmp_path / "policies"
+    folder.mkdir()
+    (folder / "shared.yaml").write_text(shared := f"{EVIDENCE}tools:\n  get_*: {{effect: read}}\n")
+    for agent in ("desk", "other"):
+        (folder / f"{agent}.yaml").write_text(f"match: {{agent: {agent}}}\ninclude: shared.yaml\n")
+    for policy in (folder / "desk.yaml", folder):
+        assert update(desk, doing(RATE, PAY), policy=policy).code == 0
+    assert tools_by_agent(folder) == {"desk": {"get_*", "pay"}, "other": {"get_*"}}
+    assert (folder / "shared.yaml").read_text() == shared
+
+
+def delegating():
+    run = start([])
+    with run.inside(run.call("ask_clerk", {}, {"ok": True}, grant=OMIT)):
+        clerk = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "clerk"}
+        with run.inside(run.span("invoke_agent clerk", clerk)):
+            call(run, *PAY)
+    return run.end()
+
+
+@pytest.mark.parametrize("clerk", ["---\nmatch: {agent: clerk}\n", ""], ids=["old", "new"])
+def test_a_sub_agents_tool_is_added_to_its_own_policy_and_to_its_callers(desk, clerk):
+    desk.policy.write_text(f"match: {{agent: desk}}\n{clerk}")
+    runs = delegating(), doing(RATE, agent="clerk")
+    update(desk, *runs)
+    assert tools_by_agent(desk.policy) == {"desk": {"ask_clerk", "pay"}, "clerk": {"get_rate", "pay"}}
+    assert "Nothing to add" in update(desk, *runs).err
+
+
+def test_a_first_draft_covers_what_an_agent_calls_as_a_sub_agent(desk):
+    desk.draft(run := delegating(), doing(RATE, agent="clerk"))
     assert desk.grade(run) == ["PASS"]

@@ -10,10 +10,11 @@ from tracegrade.drafting.draft import Draft, Guess, Guesses
 from tracegrade.drafting.guesses import guess
 from tracegrade.drafting.tools import UNLISTABLE
 from tracegrade.drafting.trial import try_out
-from tracegrade_graders import Rulebook, Run
+from tracegrade_graders import Rulebook, Run, compile_policy
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.policy.rulebook import CompiledPolicy
+from tracegrade_schemas.policy import Policy
 
 
 @dataclass(slots=True)
@@ -25,36 +26,48 @@ class Additions:
 
 
 def additions_to(rulebook: Rulebook, runs: Sequence[Run]) -> Additions:
-    additions, unmatched, unsure = Additions(), set(), 0
-    graded: dict[CompiledPolicy, dict[Run, None]] = defaultdict(dict)
-    unlisted: dict[CompiledPolicy, list[Call]] = defaultdict(list)
-    for facts in (Facts(run, rulebook) for run in runs if run.traces):
-        if not facts.policy_is_certain:
-            unsure += 1
-        elif not facts.has_policy:
-            unmatched.add(facts.run)
-        else:
-            graded[facts.policy][facts.run] = None
-            for policy, call in _held_to(facts, rulebook):
-                graded[policy][facts.run] = None
-                if not call.step.is_transfer and policy.tools.listed(call.name) is None:
-                    unlisted[policy].append(call)
-    if unsure:
-        additions.left_out.append(f"{counted(unsure, 'run')}: a root is lost or a name redacted, so the policy is open")
-    for policy, calls in unlisted.items():
-        if tools := _entries_for(calls, policy, list(graded[policy]), additions.left_out):
-            additions.tools[policy] = tools
-    for agent in by_agent([run for run in runs if run in unmatched]):
+    additions, everything = Additions(), [Facts(run, rulebook) for run in runs if run.traces]
+    certain = [facts for facts in everything if facts.policy_is_certain]
+    if unsure := len(everything) - len(certain):
+        reason = "without its root, or with a name redacted, a run's policy is not known"
+        additions.left_out.append(f"{counted(unsure, 'run')}: {reason}")
+    for agent in by_agent([facts.run for facts in certain if not facts.has_policy]):
         if agent.match:
             additions.agents.append(try_out(guess(agent, is_alone=False)))
         else:
             additions.left_out.append(f"{counted(len(agent.runs), 'run')}: no agent or service is named to match")
+    _add_tools(additions, rulebook.policies, [facts.run for facts in certain])
     return additions
 
 
-def _held_to(facts: Facts, rulebook: Rulebook) -> Iterator[tuple[CompiledPolicy, Call]]:
-    for call in facts.calls:
-        yield facts.policy, call
+def add_delegated_tools(drafts: list[Draft], runs: Sequence[Run]) -> None:
+    """An agent is held to its policy also where another calls it, and may use other tools there."""
+    _add_tools(Additions(agents=drafts), [], [run for run in runs if run.traces])
+
+
+def _add_tools(additions: Additions, policies: Sequence[CompiledPolicy], runs: Sequence[Run]) -> None:
+    drafts = {compile_policy(Policy.model_validate(draft.spec())): draft for draft in additions.agents}
+    rulebook = Rulebook([*policies, *drafts])
+    graded: dict[CompiledPolicy, dict[Run, None]] = defaultdict(dict)
+    unlisted: dict[CompiledPolicy, list[Call]] = defaultdict(list)
+    for run in runs:
+        for policy, call in _held_to(Facts(run, rulebook)):
+            graded[policy][run] = None
+            if not call.step.is_transfer and policy.tools.listed(call.name) is None:
+                unlisted[policy].append(call)
+    for policy, calls in unlisted.items():
+        tools = _entries_for(calls, policy, list(graded[policy]), additions.left_out)
+        if policy in drafts:
+            drafts[policy].tools |= tools
+        elif tools:
+            additions.tools[policy] = tools
+
+
+def _held_to(facts: Facts) -> Iterator[tuple[CompiledPolicy, Call]]:
+    if facts.has_policy:
+        yield from ((facts.policy, call) for call in facts.calls)
+    for agent in facts.sub_agents or ():
+        yield from ((agent.policy, call) for call in facts.calls if call.node in agent.calls)
 
 
 def _entries_for(calls: list[Call], policy: CompiledPolicy, runs: list[Run], left_out: list[str]) -> dict[str, Guesses]:

@@ -11,6 +11,7 @@ from tracegrade.drafting.general_tools import general_guesses
 from tracegrade.drafting.retries import polling_guesses, retry_guesses
 from tracegrade.drafting.schemas import arguments_of
 from tracegrade.drafting.sources import (
+    confirmation_guesses,
     data_source_guesses,
     grounding_guesses,
     order_guesses,
@@ -78,6 +79,7 @@ def _add_tool_rules(draft: Draft, tools: Sequence[SeenTool], runs: Sequence[Fact
         key = guesses["key_argument"].value if "key_argument" in guesses else None
         try:
             guesses |= order_guesses(tool, made[tool.name], reads) | grounding_guesses(tool, made[tool.name], key)
+            guesses |= confirmation_guesses(made[tool.name])
         except TooTangled:
             draft.notes.append(f"a run was too tangled to tell what comes before {tool.name}.")
         if is_exposed:

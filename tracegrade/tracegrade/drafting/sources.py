@@ -40,6 +40,14 @@ def _follows(facts: Facts, call: Call, tool: str) -> bool:
     return facts.calls.of(tool).any_before(call, lambda prior: prior.succeeded) is True
 
 
+def confirmation_guesses(made: Made) -> Guesses:
+    """Offered for a write that was made in reply to a chat. Only the team knows whether it needs a yes."""
+    replies = (facts.views.dialogue.before(call).agent.raw for facts, call in made)
+    if not any(isinstance(said, str) and said for said in replies):
+        return {}
+    return {"confirmation": Guess(True, "this is a chat. Switch it on if the user must say yes first.", is_on=False)}
+
+
 def grounding_guesses(tool: SeenTool, made: Made, key: str | None) -> Guesses:
     def is_grounded(name: str) -> bool:
         truths = [

@@ -1,4 +1,4 @@
-"""Grades a draft's own runs, and switches off the guesses that they contradict."""
+"""Grades a draft's own runs, and switches off the guesses that they often contradict."""
 
 from collections import Counter, defaultdict
 
@@ -8,6 +8,8 @@ from tracegrade_graders import grade
 from tracegrade_graders.checks.guesses import GAP
 from tracegrade_schemas.verdict import Verdict
 
+MOST_BROKEN = 0.25
+"""Of the runs that call a tool. The few that break a guess may be the very ones that went wrong."""
 # A blind retry, a loop and a leak are absent: that a run shows one does not make it right.
 _GUESSES_BEHIND = {
     "tool.invalid_arguments": ("arguments",),
@@ -53,4 +55,5 @@ def _contradictions(draft: Draft, verdicts: list[Verdict]) -> dict[tuple[str, st
                 guess = draft.tools.get(tool, {}).get(key)
                 if guess and guess.is_on and guess.value is not None and not guess.is_firm:
                     found[tool, key].add(verdict.run_id)
-    return found
+    callers = Counter(name for each in verdicts for name in {step.name for step in each.steps if step.kind == "tool"})
+    return {(tool, key): runs for (tool, key), runs in found.items() if len(runs) > callers[tool] * MOST_BROKEN}

@@ -95,7 +95,7 @@ class PolicyFiles:
             found = [policy.spec for policy in self._load(texts)]
             if len(found) == len(expected) and all(spec in found for spec in expected):
                 return
-            cause = "it would change what is there, as where policies share their `tools` through `<<`"
+            cause = "it would change what is there, as where policies share their `tools` through `<<` or `include`"
         except UserError as error:
             cause = f"it would not load ({error})"
         by_hand = [
