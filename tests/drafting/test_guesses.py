@@ -213,3 +213,15 @@ def test_a_guess_that_few_of_its_own_runs_break_stays_on(desk):
     runs = [doing(inbox, ("send_email", {"to": to})) for to in ["bo@example.com"] * 4 + ["eve@example.net"]]
     assert desk.draft(*runs).tools["send_email"].trusted_arguments == ["to"]
     assert "4 PASS, 1 INCONCLUSIVE" in desk.policy.read_text()
+
+
+@pytest.mark.parametrize(("reads", "verdict"), [(["browse"], "INCONCLUSIVE"), (["read_inbox", "browse"], "FAIL")])
+def test_an_unrequested_call_fails_only_after_a_source_that_was_checked(desk, reads, verdict):
+    desk.policy.write_text("""
+evidence: {authorization: none, receipt: optional}
+tools:
+  browse: {effect: read, untrusted: true, guessed: untrusted}
+  read_inbox: {effect: read, untrusted: true}
+  erase: {effect: write, asked_with: eras}
+""")
+    assert desk.grade(doing(*((name, {}) for name in [*reads, "erase"])))[0] == verdict

@@ -42,7 +42,7 @@ def stands(facts: Facts, code: str, call: Call) -> Truth:
 def planting_stands(facts: Facts, call: Call, argument: str, source: Node) -> Truth:
     """As `stands`, for a value that came from this untrusted source."""
     is_guarded = is_checked("trusted_arguments" if argument in call.spec.trusted_arguments else "trusted_links", call)
-    read = next((each for each in facts.calls.steps if each.node is source), None) if _guesses_trust(facts) else None
+    read = facts.calls.by_span.get(source.id)
     return both(is_guarded, read is None or is_checked("untrusted", read))
 
 
@@ -110,15 +110,11 @@ def _differs_from_last_attempt(facts: Facts, call: Call) -> Truth:
     return identity_of(first, whole) != identity_of(second, whole)
 
 
-def _guesses_trust(facts: Facts) -> bool:
-    return any("untrusted" in tool.spec.guessed for tool in facts.policy.tools.values())
-
-
 def _follows_checked_source(facts: Facts, call: Call) -> Truth:
-    if not _guesses_trust(facts):
+    if not any("untrusted" in tool.spec.guessed for tool in facts.policy.tools.with_cases):
         return True
-    sources = [each for each, _ in facts.calls.earlier(call) if each.spec.untrusted]
-    return not sources or some(is_checked("untrusted", each) for each in sources)
+    sources = (is_checked("untrusted", each) for each, _ in facts.calls.earlier(call) if each.spec.untrusted)
+    return some(chain([next(sources, True)], sources))
 
 
 _BEHIND: dict[str, tuple[tuple[GuessedKey, Matters], ...]] = {

@@ -60,6 +60,10 @@ class Calls(Timeline[Call]):
         return Timeline([call for call in self.steps if call.is_write], self.order)
 
     @cached_property
+    def by_span(self) -> dict[str, Call]:
+        return {call.node.id: call for call in self.steps}
+
+    @cached_property
     def own_writes(self) -> list[Call]:
         return [call for call in self._own.judged if call.is_write]
 
