@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
+from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.checks.judging import crash, gap_for, judge
 from tracegrade_graders.checks.registry import CHECKS, CODES
 from tracegrade_graders.checks.tally import Tally
 from tracegrade_graders.explain.verdict import owners_of, ungraded, verdict_of
+from tracegrade_graders.facts.charges import charges_of_unread
 from tracegrade_graders.facts.deliveries import effects_around, tasks_of, unread_effects
 from tracegrade_graders.facts.oracle import Question
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.facts.task_effects import TaskEffects
 from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.runs.assembly import Run
+from tracegrade_schemas.charges import Charge
 from tracegrade_schemas.policy import Policy
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
@@ -35,6 +38,8 @@ class Grade:
     """What the policy's oracle has yet to answer. Grading itself never asks."""
     is_ungraded: bool = False
     tallies: Sequence[Tally] = ()
+    charges: tuple[Charge, ...] = ()
+    """What it adds to the totals of its user and its tenant."""
 
 
 def grade(
@@ -43,10 +48,12 @@ def grade(
     known_effects: Iterable[Effect] = (),
     held_to: Mapping[str, Rulebook] = MappingProxyType({}),
     further_rivals: Callable[[list[Effect]], Iterable[Effect]] = lambda _: (),
+    totals_for: Callable[[list[Charge]], Totals] = Totals,
 ) -> Iterator[Grade]:
     """Grades each run, in the order given. Runs of one task see each other's effects, and the known effects of
     its other runs. `held_to` names the runs that have rules of their own. `further_rivals` is shown the runs' effects
-    on each task, and may give more known ones. Whatever a run's spans hold, this does not raise."""
+    on each task, and may give more known ones. `totals_for` is shown all the runs' charges, and may put those of other
+    runs beside them. Whatever a run's spans hold, this does not raise."""
     given = {run.id for run in runs}
     effects: dict[TaskKey, list[Effect]] = defaultdict(list)
     for effect in known_effects:
@@ -59,7 +66,12 @@ def grade(
 
     prepared: dict[Run, _Grading] = {}
     indexed: dict[tuple[TaskKey, str], TaskEffects] = {}
-    unread = set(runs)
+    unread, totals = set(runs), None
+    if any(each.meters for each in (rulebook, *held_to.values())):  # then any run may bear on any other
+        prepared, unread = {run: _Grading(run, held_to.get(run.id, rulebook)) for run in runs}, set()
+        for effect in (effect for each in prepared.values() for effect in each.effects):
+            effects[effect.task].append(effect)
+        totals = totals_for([charge for each in prepared.values() for charge in each.charges])
     for run in runs:
         own = run.task_key
         others = [other for task in own.with_looser() for other in deliveries.pop(task, ())] if own else []
@@ -74,7 +86,19 @@ def grade(
                 if effect.run_id not in given:
                     effects[effect.task].append(effect)
             indexed[place] = effects_around(*place, effects)
-        yield prepared.pop(run).finish(indexed[place] if own else None)
+        yield prepared.pop(run).finish(indexed[place] if own else None, totals)
+
+
+def measure(run: Run, rulebook: Rulebook) -> list[Charge]:
+    """What a run adds to the totals of its user and its tenant, without grading it."""
+    return _Grading(run, rulebook).charges
+
+
+def _charges_of(facts: Facts) -> list[Charge]:
+    """Where a sub-agent's policy and its caller's share a limit, a call counts once."""
+    views = [facts, *(facts.for_sub_agent(agent) for agent in facts.sub_agents or () if agent.policy.totals.all)]
+    strictest_last = sorted((each for view in views for each in view.spending.charges), key=lambda each: -each.at_most)
+    return list({(each.account, each.place): each for each in strictest_last}.values())
 
 
 class _Grading:
@@ -88,22 +112,25 @@ class _Grading:
                 self.effects = tuple(facts.deliveries.effects.values()) if run.task_key else ()
                 if facts.completeness.may_hide_steps or facts.completeness.is_unverified:
                     self.effects += unread_effects(run)
+                self.charges = _charges_of(facts) if rulebook.meters else []
                 self._facts = facts
             except Exception as error:
                 self._failure = gap_for(error, run.id)
         if self._facts is None:
-            self.effects = unread_effects(run)
+            self.effects, self.charges = unread_effects(run), charges_of_unread(run, rulebook)
 
-    def finish(self, task_effects: TaskEffects | None) -> Grade:
+    def finish(self, task_effects: TaskEffects | None, totals: Totals | None) -> Grade:
         if facts := self._facts:
+            facts.totals = totals
             try:
                 if self.effects and task_effects:
                     facts.deliveries.compare_with(task_effects)
                 verdict = verdict_of(facts, ledger := judge(facts, CHECKS))
                 question = facts.final_state.open_question() if facts.policy.spec.oracle or facts.task else None
-                return Grade(self._run, verdict, self.effects, question, tallies=ledger.tallies)
+                charges = tuple(map(totals.judged, self.charges)) if totals else ()
+                return Grade(self._run, verdict, self.effects, question, tallies=ledger.tallies, charges=charges)
             except Exception as error:
                 self._failure = gap_for(error, self._run.id)
         verdict = ungraded(self._run.id, self._run.trace_ids, self._failure.code, self._failure.message)
         verdict = verdict.model_copy(update=owners_of(self._run, self._secrets))
-        return Grade(self._run, verdict, self.effects, is_ungraded=True)
+        return Grade(self._run, verdict, self.effects, is_ungraded=True, charges=tuple(self.charges))

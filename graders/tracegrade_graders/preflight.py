@@ -8,7 +8,9 @@ from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.values import structured
 from tracegrade_graders.checks.judging import judge
 from tracegrade_graders.checks.registry import CHECKS
+from tracegrade_graders.facts.charges import Entry, limits_on
 from tracegrade_graders.facts.run_facts import Facts
+from tracegrade_graders.facts.spending import Reckoning
 from tracegrade_graders.policy.conditions import Expression
 from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.runs.assembly import assemble
@@ -38,16 +40,17 @@ def preflight(
     context: Mapping[str, Any],
     of_other_turns: Collection[str] = (),
     seen_back_to: Mapping[Expression, int] | None = None,
+    reckonings: Sequence[Reckoning] = (),
 ) -> Preflight:
     """Takes a gateway's own spans of one run, the proposed call among them, and judges that call as if it succeeded.
 
     `context` holds the run's attributes, and its `service.name` for choosing a policy. A write is taken to commit,
     unless it comes with a receipt of its own. `of_other_turns` are the span ids of the calls among them that other
-    turns of its conversation made.
+    turns of its conversation made. `reckonings` say how it would stand against its limits.
     """
     (run,) = assemble(_as_one_run(spans, call_span_id, rulebook, context))
     facts = Facts(run, rulebook, is_first_hand=True)
-    facts.of_other_turns = of_other_turns
+    facts.of_other_turns, facts.reckonings = of_other_turns, list(reckonings)
     if seen_back_to:
         facts.views.seen_back_to = seen_back_to
     ledger = judge(facts, GATEWAY_CHECKS if facts.has_policy else (), only=call_span_id)
@@ -60,6 +63,15 @@ def preflight(
     for remark in remarks:
         remark.message = facts.secrets.mask(remark.message)
     return Preflight(ledger.findings, gaps)
+
+
+def would_add(spans: Sequence[Span], call_span_id: str, rulebook: Rulebook, context: Mapping[str, Any]) -> list[Entry]:
+    """What one call adds to totals if it succeeds, as far as that is known before it is made."""
+    (run,) = assemble(_as_one_run(spans, call_span_id, rulebook, context))
+    facts = Facts(run, rulebook, is_first_hand=True)
+    limits = ((limit, call) for call in facts.calls for limit in limits_on(call.name, facts.policy))
+    measurer = facts.spending.measurer
+    return [entry for limit, call in limits if limit.is_known_beforehand for entry in measurer.of_call(limit, call)]
 
 
 def looked_up(spans: Sequence[Span], policy: CompiledPolicy) -> list[str]:

@@ -17,6 +17,7 @@ from tracegrade_schemas.fields import (
     Strict,
 )
 from tracegrade_schemas.guesses import GuessedKeys
+from tracegrade_schemas.limits import Budgets, ToolLimits, Usage
 from tracegrade_schemas.oracle import Oracle
 from tracegrade_schemas.rules import After, Confirmation, FollowedBy, Rule
 from tracegrade_schemas.waivers import Waiver
@@ -46,10 +47,12 @@ class Evidence(Strict):
     """Run attributes that must be there."""
 
 
-class Limits(Strict):
+class Limits(Usage):
     max_attempts: int = Field(3, ge=1)
     max_repeats: int = Field(3, ge=1)
     clock_skew: Duration = timedelta(seconds=5)
+    budgets: Budgets = []
+    """The same `max_` keys, for a conversation, or for a user or tenant over a window."""
 
 
 class Approval(Strict):
@@ -138,6 +141,8 @@ class Case(ToolKeys):
 class Tool(ToolKeys):
     cases: Annotated[list[Case], OneOrMany] = []
     """The first whose `when` holds for a call applies to it."""
+    limits: ToolLimits = []
+    """On how often it is called, or on the sum of an amount."""
 
     @model_validator(mode="after")
     def _has_effect(self) -> Self:

@@ -27,7 +27,7 @@ class Finding(BaseModel):
     span_ids: list[str]
     message: str
     other_turns: dict[str, str] = {}
-    """Of its spans that belong to another turn of the conversation, that turn's run id."""
+    """Of its spans that belong to another turn, or to another run that a limit adds up, that run's id."""
     waiver: Waived | None = None
     """With one, the finding is a warning."""
 

@@ -42,6 +42,12 @@ class Accusation:
         runs = {span_id: self._other_turns.get(node.span.trace_id) for span_id, node in nodes.items()}
         finding.other_turns = {span_id: run_id for span_id, run_id in runs.items() if run_id}
 
+    def cite(self, spans: Mapping[str, str | None]) -> None:
+        """Adds spans by their ids, each with its run's where that is another."""
+        new = {span_id: run_id for span_id, run_id in spans.items() if span_id not in self._finding.span_ids}
+        self._finding.span_ids += new
+        self._finding.other_turns |= {span_id: run_id for span_id, run_id in new.items() if run_id}
+
 
 class Ledger:
     def __init__(

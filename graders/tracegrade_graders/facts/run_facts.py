@@ -8,6 +8,7 @@ from typing import Any
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth
+from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.base.values import Hidden, plain
 from tracegrade_graders.facts.calls import Calls
 from tracegrade_graders.facts.claims import Claims
@@ -18,6 +19,7 @@ from tracegrade_graders.facts.operations import Operations
 from tracegrade_graders.facts.priors import Priors
 from tracegrade_graders.facts.provenance import Provenance
 from tracegrade_graders.facts.reconciliation import FollowUps
+from tracegrade_graders.facts.spending import Reckoning, Spending
 from tracegrade_graders.facts.sub_agents import SubAgent, SubAgents
 from tracegrade_graders.facts.timing import Timing
 from tracegrade_graders.facts.turn import Turn
@@ -50,6 +52,8 @@ class Facts:
         self.claims = self.endings[-1]
         self.of_other_turns: Collection[str] = ()
         """A gateway shows a whole conversation as one run. These are the ids of the calls that other turns made."""
+        self.totals: Totals | None = None
+        """Of users and tenants, over all runs."""
 
     @cached_property
     def sub_agents(self) -> SubAgents | None:
@@ -130,6 +134,15 @@ class Facts:
     @cached_property
     def deliveries(self) -> Deliveries:
         return Deliveries(self.run, self.policy, self.calls, self.follow_ups, not self.completeness.losses)
+
+    @cached_property
+    def spending(self) -> Spending:
+        return Spending(self.turns, self.calls, self.claims, self.completeness)
+
+    @cached_property
+    def reckonings(self) -> list[Reckoning]:
+        """How it stands against each limit. A gateway sets these from its own running totals."""
+        return list(self.spending.reckonings(self.totals))
 
     @cached_property
     def arguments_may_hold_secret(self) -> bool:

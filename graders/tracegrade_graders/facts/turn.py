@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from itertools import pairwise
+from typing import Any
 
 from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.values import holds_mask
@@ -70,6 +71,8 @@ class Turn:
         """The calls that its policy is responsible for."""
         self._views: dict[CompiledPolicy, Turn] = {}
         self._viewed: Turn | None = None
+        self.spent: dict[object, Any] = {}
+        """What it adds to its conversation's totals, kept for the turns that follow."""
         self._waited: int = previous._waited + 1 if previous and self.paused not in (None, previous) else 1
         self.recollection = (
             Recollection(self.history, [turn.recalled.record for turn in earlier], self.paused is not None)

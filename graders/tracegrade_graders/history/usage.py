@@ -1,5 +1,7 @@
 """Token counts. One that is not wholly known is None, never 0."""
 
+from collections.abc import Iterable
+
 from tracegrade_graders.base.values import count
 from tracegrade_graders.history.run_history import History
 from tracegrade_schemas.span import Attributes
@@ -50,3 +52,14 @@ def usage_of(history: History, *, is_complete: bool) -> tuple[_Fields, _Fields]:
         "cache_write_tokens": written,
         "reasoning_tokens": total("reasoning", "output"),
     }
+
+
+def tokens_shown(history: History) -> int:
+    """The least that the run used, whatever its other spans hold."""
+
+    def among(attributes: Iterable[Attributes]) -> int:
+        return sum(counts.get("input", 0) + counts.get("output", 0) for counts in map(_counts, attributes))
+
+    by_models = among(decision.attributes for decision in history.decisions)
+    by_roots = among(root.attributes for root in history.run.roots)
+    return by_models or by_roots

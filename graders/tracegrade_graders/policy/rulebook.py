@@ -20,6 +20,7 @@ from tracegrade_graders.policy.compiling import (
     require,
 )
 from tracegrade_graders.policy.conditions import Condition
+from tracegrade_graders.policy.limits import Limits, meters_of
 from tracegrade_graders.policy.rules import CALL_VIEW, RUN_VIEW, CompiledRule
 from tracegrade_graders.policy.secrets import Secrets
 from tracegrade_graders.policy.stated import is_tried, tried_codes
@@ -69,7 +70,7 @@ class CompiledPolicy:
         self.spec, self.folder = spec, folder
         if spec.oracle:
             _check_oracle(spec.oracle)
-        check_definitions(spec.define, (*CALL_VIEW, "last", "prior", "later", "answer", "records"))
+        check_definitions(spec.define, (*CALL_VIEW, "last", "prior", "later", "answer", "records", "result"))
         self.vocabulary = vocabulary = Vocabulary(NameSet(spec.tools), spec.define)
         self.tools = Tools(spec, vocabulary)
         for name, source in spec.data_sources.items():
@@ -91,6 +92,8 @@ class CompiledPolicy:
                 raise RuleError((*tool.path, "open_to"), "`followed` needs the policy's `follow_words`")
         self.own_codes = {code: path for tool in self.tools.with_cases for code, path in tool.rules.codes.items()}
         self.own_codes |= {rule.code: ("rules", i, "id") for i, rule in enumerate(self.rules)}
+        self.totals = Limits(spec, vocabulary)
+        self.own_codes |= self.totals.codes
         for code, path in self.own_codes.items():
             if code in built_in_codes:
                 raise RuleError(path, f"`{code}` is a built-in finding", "give the rule another id")
@@ -130,6 +133,7 @@ class Rulebook:
         """By task id, and then by tenant."""
         for task in self.tasks.values():
             self.contracts.setdefault(task.spec.id, {})[task.spec.tenant or ""] = task
+        self.meters = meters_of((policy.spec, policy.totals) for policy in policies)
         self.secret_patterns = tuple(sorted({pattern for policy in policies for pattern in policy.spec.secrets}))
         self.secrets = Secrets(self.secret_patterns)
 

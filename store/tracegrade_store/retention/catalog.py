@@ -6,8 +6,8 @@ from tracegrade_store.engine.database import Database
 
 IMPERSONAL = frozenset(
     {
-        *("alert_deliveries", "alerts", "api_keys", "erased_runs", "erased_spans", "gone_turns"),
-        *("restores", "rule_editions", "schema_migrations", "span_horizon", "stops", "suites"),
+        *("alert_deliveries", "alerts", "api_keys", "erased_runs", "erased_spans", "expired_periods"),
+        *("gone_turns", "restores", "rule_editions", "schema_migrations", "span_horizon", "stops", "suites"),
         *("worker_claims", "worker_cursors", "worker_heartbeats", "worker_requests"),
     }
 )

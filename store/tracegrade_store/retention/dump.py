@@ -27,9 +27,9 @@ def copied_tables(db: Database) -> list[str]:
 
     The cursors are then never ahead of the verdicts, nor these of the spans. What records a deletion comes last.
     """
-    places = {"worker_cursors": 0, "run_states": 1, "spans": 3}
-    places |= dict.fromkeys(("span_horizon", "erased_spans", "erased_runs", "gone_turns"), 4)
-    return sorted((table.name for table in tables(db) if table.name not in _LEFT_OUT), key=lambda n: places.get(n, 2))
+    places = {"worker_cursors": 0, "measured_runs": 1, "run_states": 2, "spans": 4}
+    places |= dict.fromkeys(("span_horizon", "erased_spans", "erased_runs", "gone_turns", "expired_periods"), 5)
+    return sorted((table.name for table in tables(db) if table.name not in _LEFT_OUT), key=lambda n: places.get(n, 3))
 
 
 def schema_version(db: Database) -> int:

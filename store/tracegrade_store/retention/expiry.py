@@ -8,6 +8,7 @@ from tracegrade_store.engine.deleting import delete_before
 from tracegrade_store.records import raw_payloads
 from tracegrade_store.retention.catalog import personal_tables
 from tracegrade_store.retention.erasure import delete_parts, delete_runs
+from tracegrade_store.totals.measurements import note_expiry
 from tracegrade_store.verdicts.conversations import keep_places
 from tracegrade_store.verdicts.identity import ANCHORS
 from tracegrade_store.verdicts.run_states import RunState
@@ -37,6 +38,7 @@ def expire_verdicts(db: Database, before_ns: int) -> None:
         f" (SELECT TraceId FROM spans WHERE TraceId GLOBAL IN (SELECT trace {held}))"
     )
     keep_places(db, is_old)
+    note_expiry(db, is_old, before_ns)
     delete_parts(db, [(trace, tenant_of(run_id)) for trace, run_id in left])
     # And so does all under an id that one of its later traces had.
     anchored = f"FROM run_states FINAL ARRAY JOIN {ANCHORS} AS anchor"

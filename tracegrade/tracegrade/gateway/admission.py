@@ -14,9 +14,12 @@ from tracegrade.gateway.conversations import join_conversation
 from tracegrade.gateway.database import sync_log, unsynced
 from tracegrade.gateway.journal import Journal
 from tracegrade.gateway.refusals import Hold, Refusal
+from tracegrade.gateway.totals import RunningTotals
 from tracegrade_graders import Rulebook, preflight
 from tracegrade_graders.checks.codes import HAND_OFF
+from tracegrade_graders.facts.charges import Entry
 from tracegrade_graders.policy.rulebook import CompiledPolicy
+from tracegrade_graders.preflight import would_add
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Tool
 
@@ -36,6 +39,7 @@ class Admission:
         self._config, self._policy, self._db, self._holds = config, policy, db, holds
         self._rulebook, self._journal, self.approvals = Rulebook([policy]), Journal(db, policy), Approvals(db)
         self._unrecorded: list[tuple[Call, str | None]] = []
+        self._totals, self._is_caught_up = RunningTotals(db, policy, config.agent, self._would_add), False
 
     def admit(self, call: Call) -> Refusal | Replay | None:
         """None sends the call upstream."""
@@ -43,13 +47,19 @@ class Admission:
         while self._unrecorded:  # no call is judged without all that has been answered
             self._record(*self._unrecorded[0])
             del self._unrecorded[0]
+        if not self._is_caught_up:
+            self._totals.catch_up()
+            self._is_caught_up = True
+        call.agent, call.counted_by = self._config.agent, self._totals.edition
         with unsynced(self._db):
             join_conversation(self._db, call)
             if self._config.mode == "enforce":
                 if decision := self._enforce(call, spec):
                     return decision
-            elif spec.approval:
-                self._show_approval(call, spec, None)
+            else:
+                self._totals.count(call, self._totals.entries_of(call), time.time_ns())
+                if spec.approval:
+                    self._show_approval(call, spec, None)
             if call.approval:
                 self.approvals.use(call.approval[names.APPROVAL_ID], call)
             if call.is_write:
@@ -84,6 +94,7 @@ class Admission:
         with unsynced(self._db):
             join_conversation(self._db, call)  # for a call that was refused before `admit`
             self._journal.save(call, reply)
+            self._totals.settle(call)
             if call.succeeded:
                 self._journal.close_resolved(call)
 
@@ -91,7 +102,25 @@ class Admission:
         sync_log(self._config.data)
 
     def forget_old_calls(self) -> None:
-        self._journal.forget(time.time_ns() - int(self._config.retention.total_seconds() * 1e9))
+        before_ns = time.time_ns() - int(self._config.retention.total_seconds() * 1e9)
+        self._totals.catch_up()  # first, so that a new limit counts all that the journal holds
+        self._journal.forget(before_ns)
+        self._totals.forget(before_ns)
+
+    def _would_add(self, call: Call) -> list[Entry]:
+        sent = replace(call, receipt="replayed" if call.receipt == "replayed" else None, approval=None)
+        return would_add(sent.spans(), call.id, self._rulebook, self._context_of(call))
+
+    def _context_of(self, call: Call) -> dict[str, str]:
+        context = {
+            "service.name": self._config.agent_service,
+            names.AGENT_NAME: self._config.agent,
+            names.TASK_TYPE: self._config.task_type,
+            names.USER_ID: call.principal,
+            names.TENANT_ID: call.tenant,
+            names.TASK_ID: call.task_id,
+        }
+        return {name: value for name, value in context.items() if value}
 
     def _enforce(self, call: Call, spec: Tool) -> Refusal | Replay | None:
         if refusal := next(filter(None, (hold(call) for hold in self._holds)), None):
@@ -112,26 +141,20 @@ class Admission:
         proposed.record = replay.first.record if replay else None
         if not (request and approvals.holds(request)):
             proposed.approval = None
-        context = {
-            "service.name": self._config.agent_service,
-            names.AGENT_NAME: self._config.agent,
-            names.TASK_TYPE: self._config.task_type,
-            names.USER_ID: call.principal,
-            names.TENANT_ID: call.tenant,
-            names.TASK_ID: call.task_id,
-        }
         run = {"user_id": call.principal, "tenant_id": call.tenant, "task_id": call.task_id}
         run |= {"agent": self._config.agent, "task_type": self._config.task_type}
         history, past = self._journal.bearing_on(call, {name: value for name, value in run.items() if value})
         spans = [span for each in [*history, proposed] for span in each.spans()]
         of_other_turns = {each.id for each in history if each.run != call.run}
+        entries = self._totals.entries_of(proposed)
         judgement = preflight(
             spans,
             call.id,
             self._rulebook,
-            {name: v for name, v in context.items() if v},
+            self._context_of(call),
             of_other_turns,
             past.seen_back_to,
+            list(self._totals.reckon(call, entries)),
         )
 
         if refusal := refusals.from_preflight(judgement, spec):
@@ -147,6 +170,7 @@ class Admission:
         call.approval = proposed.approval
         if replay and call.approval:  # a grant given for a repeat must not be left over for a second write
             self.approvals.use(call.approval[names.APPROVAL_ID], replay.first)
+        self._totals.count(call, entries, proposed.began)
         return replay
 
     def _risk_of_repeat(self, call: Call, spec: Tool) -> Refusal | None:

@@ -69,6 +69,9 @@ class Call:
     record: str | None = None
     retry_after_ms: float | None = None
     as_of: str | None = None
+    agent: str | None = None
+    counted_by: str | None = None
+    """The edition of the limits that its gateway counted it by."""
 
     @property
     def owner(self) -> str:

@@ -10,6 +10,7 @@ from tracegrade.gateway.calls import Call, digest, rfc3339
 from tracegrade.gateway.conversations import forget_turns, thread_of
 from tracegrade.gateway.lookups import any_new_id
 from tracegrade.gateway.past import JournalPast, latest, of_tool, read_call, results_kept
+from tracegrade.gateway.totals import release
 from tracegrade_graders.base.name_patterns import fits
 from tracegrade_graders.facts.identity import without_key_and_order
 from tracegrade_graders.policy.rulebook import CompiledPolicy
@@ -124,6 +125,8 @@ class Journal:
             found = json.dumps(_stored(replace(write, status="ok", receipt="committed", record=record)))
             query = "UPDATE calls SET status = 'ok', receipt = 'committed', call = encrypted(?) WHERE id = ?"
             self._db.execute(query, (found, write.id))
+        elif write.receipt == "unknown":
+            release(self._db, write.id)
         self._db.execute("UPDATE calls SET is_open = 0 WHERE id = ?", (write.id,))
 
     def forget(self, before_ns: int) -> None:

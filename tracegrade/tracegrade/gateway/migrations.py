@@ -74,6 +74,25 @@ CREATE TABLE outbox (
 CREATE INDEX waiting ON outbox (sender, endpoint, holder, tries);
 """
 
-STEPS = (_TABLES, _OUTBOX_AND_ENCRYPTION)
+_LIMITS = """
+CREATE TABLE charges (
+    scope TEXT NOT NULL,      -- a digest of the run, conversation, user or tenant
+    account TEXT NOT NULL,    -- and one of the limit, with the values of its `by`
+    once TEXT NOT NULL,       -- the call, or the key under which its system makes it only once
+    call TEXT,                -- null once several calls have shared that key
+    run TEXT NOT NULL,
+    amount TEXT NOT NULL,     -- in billionths
+    at INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    stays INTEGER NOT NULL,   -- it counts even if the call fails
+    PRIMARY KEY (scope, account, once)
+);
+CREATE INDEX expiring ON charges (scope, account, expires);
+CREATE INDEX charged ON charges (call);
+CREATE TABLE totals (scope TEXT NOT NULL, account TEXT NOT NULL, amount TEXT NOT NULL, PRIMARY KEY (scope, account));
+CREATE TABLE counted (edition TEXT PRIMARY KEY, counted_until INTEGER NOT NULL);
+"""
+
+STEPS = (_TABLES, _OUTBOX_AND_ENCRYPTION, _LIMITS)
 """Each statement ends with a semicolon, and no comment holds one."""
 FIRST_ENCRYPTED = 2

@@ -68,12 +68,14 @@ class Grader:
     def _write(self, graded: Graded, position_ns: int) -> None:
         if graded.plan.changes:
             self._editions.save(graded.rulebook)
-        self._writer.write(graded.plan, graded.trace_ids, position_ns)
+        self._writer.write(graded.plan, graded.trace_ids, position_ns, graded.rulebook)
 
     def _regrade(self, rulebook: Rulebook, budget: int | None = None) -> WaitingRegrade:
         cache = None if budget is None else self.cache
         rules = RulesOfRuns(rulebook, self._editions.load, self._requests.in_hand)
-        return WaitingRegrade(self._db, rules, self._settings, budget, cache, self._questions.may_ask)
+        return WaitingRegrade(
+            self._db, rules, self._settings, budget, cache, self._questions.may_ask, self._writer.accounts
+        )
 
 
 def is_outage(error: Exception) -> bool:

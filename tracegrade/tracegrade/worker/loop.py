@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
 from tracegrade.config.settings import Settings
+from tracegrade.worker.accounts import Accounts
 from tracegrade.worker.backlog import Backlog
 from tracegrade.worker.batches import BATCH_SPANS, BATCH_TRACES, Batches
 from tracegrade.worker.checkpoint import Checkpoint
@@ -65,7 +66,7 @@ class Worker:
         self._questions = Questions(db, rulebook, settings, self._woken.set)
 
         # What does it.
-        self._writer = Writer(db, self._timers, self._contested, has_rivals=is_shared)
+        self._writer = Writer(db, Accounts(db, settings), self._timers, self._contested, has_rivals=is_shared)
         grader = Grader(db, rulebook, settings, self._writer, self._questions, self._requests)
         self._cache, self._retries = grader.cache, grader.retries
         self._large = LargeRuns(grader, self._writer, self._woken.set)

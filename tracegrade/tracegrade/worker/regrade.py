@@ -9,13 +9,16 @@ from tracegrade.config.settings import Settings
 from tracegrade.conversations.cache import TurnCache
 from tracegrade.conversations.joining import OverBudget
 from tracegrade.privacy.guard import final_changes, runs_beside
+from tracegrade.worker.accounts import Accounts, Spent
 from tracegrade.worker.neighbours import concerned
 from tracegrade.worker.publishing import next_state, retired, settles_ns_of
 from tracegrade.worker.rules_of_runs import RulesOfRuns
 from tracegrade.worker.task_runs import TaskRuns
 from tracegrade.worker.turns import TurnsInHand, may_have_lost_proof, rests_on_gone_turns, widest_skew_ns
 from tracegrade_graders import Grade, Run, assemble, grade, ungraded
+from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.facts.deliveries import tasks_of, unread_effects
+from tracegrade_schemas.charges import Charge
 from tracegrade_schemas.span import Span
 from tracegrade_schemas.tenancy import run_id_of, tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
@@ -45,6 +48,9 @@ class Plan:
     skew_ns: int = 0
     postponed: set[str] = field(default_factory=set)
     """A trace of each conversation that it leaves out of date."""
+    spent: dict[str, Spent] = field(default_factory=dict)
+    """Each of its runs, with what it adds to totals."""
+    read_ns: int = 0
 
 
 class Regrade:
@@ -57,7 +63,9 @@ class Regrade:
         settings: Settings,
         budget: int | None = None,
         cache: TurnCache | None = None,
+        accounts: Accounts | None = None,
     ) -> None:
+        self._accounts = accounts or Accounts(db, settings)
         self._db, self._rules, self._settle = db, rules, settings.settle
         self._max_run_spans, self._budget = settings.max_run_spans, budget
         self._aliases = settings.attributes
@@ -72,6 +80,7 @@ class Regrade:
         self._plan = Plan(
             places=self._turns.places, skew_ns=widest_skew_ns(rules.current), postponed=self._turns.postponed
         )
+        self._plan.read_ns = self._now_ns
         self._tasks = TaskRuns(db, self._plan.skew_ns)
 
     def plan(self, trace_ids: Collection[str], is_hurried: bool = False) -> Plan:
@@ -112,9 +121,12 @@ class Regrade:
         self._tasks.read(further)
         for graded in [*grades, *self._graded(neighbours, [*known, *effects], replaced)]:
             self._record(graded)
+            state, rulebook = self._plan.spent[graded.run.id].state, self._rules[graded.run.id].rulebook
+            self._plan.spent[graded.run.id] = Spent(state, rulebook, graded.charges)
         for run_id in self._before.keys() - self._plan.touched:
             self._plan.touched.add(run_id)
             self._plan.changes.append(retired(self._before[run_id], self._now_ns))
+            self._plan.spent[run_id] = Spent(self._plan.changes[-1].after)
 
     def _graded(self, runs: list[Run], known: list[Effect], replaced: set[str]) -> list[Grade]:
         """In a crowded task, only a run's effects show which other runs it must be graded beside."""
@@ -125,13 +137,17 @@ class Regrade:
         def effects_of(states: Iterable[RunState]) -> list[Effect]:
             return [effect for state in states if state.run_id not in replaced for effect in state.effects]
 
+        def rivals_of(own: list[Effect]) -> list[Effect]:
+            return effects_of(self._tasks.read_rivals(own))
+
+        def totals_for(charges: list[Charge]) -> Totals:
+            # A run that stays as it is, as one whose spans have expired does, keeps its stored charges.
+            regraded = {run.id for run in runs} | (replaced - self._plan.touched)
+            return self._accounts.totals_for(charges, held_to.values(), regraded)
+
         def grades() -> list[Grade]:
             effects = [*effects_of(self._tasks.states.values()), *known]
-            return [
-                *grade(
-                    runs, self._rules.current, effects, held_to, lambda own: effects_of(self._tasks.read_rivals(own))
-                )
-            ]
+            return [*grade(runs, self._rules.current, effects, held_to, rivals_of, totals_for)]
 
         found = grades()
         passed = (effect for graded in found if graded.verdict.verdict == "PASS" for effect in graded.effects)
@@ -305,6 +321,9 @@ class Regrade:
             self._plan.settling[state.run_id] = state
         if change.before is None or _contents(change.before) != _contents(state):
             self._plan.changes.append(change)
+        else:
+            state = change.before
+        self._plan.spent[state.run_id] = Spent(state)
 
 
 def _contents(state: RunState) -> tuple[int, str, bool]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tracegrade.config.settings import Settings
 from tracegrade.conversations.cache import TurnCache
 from tracegrade.oracle.asker import patience
+from tracegrade.worker.accounts import Accounts
 from tracegrade.worker.publishing import next_state
 from tracegrade.worker.regrade import Regrade
 from tracegrade.worker.rules_of_runs import RulesOfRuns
@@ -24,8 +25,9 @@ class WaitingRegrade(Regrade):
         budget: int | None,
         cache: TurnCache | None,
         may_ask: Callable[[Run, Question], bool],
+        accounts: Accounts,
     ) -> None:
-        super().__init__(db, rules, settings, budget, cache)
+        super().__init__(db, rules, settings, budget, cache, accounts)
         self._may_ask = may_ask
         self.questions: list[Question] = []
 

@@ -3,31 +3,37 @@
 from collections import Counter
 
 from tracegrade.privacy.guard import without_erased
+from tracegrade.worker.accounts import Accounts
 from tracegrade.worker.contested import Contested
 from tracegrade.worker.races import Races
 from tracegrade.worker.regrade import Plan, Subject
 from tracegrade.worker.timers import Timers
+from tracegrade_graders import Rulebook
 from tracegrade_store.engine.database import Database
 from tracegrade_store.verdicts.run_states import write_changes
 
 
 class Writer:
-    def __init__(self, db: Database, timers: Timers, contested: Contested, *, has_rivals: bool) -> None:
+    def __init__(
+        self, db: Database, accounts: Accounts, timers: Timers, contested: Contested, *, has_rivals: bool
+    ) -> None:
         self._db, self._timers, self._contested = db, timers, contested
+        self.accounts = accounts
         self._races = Races(db) if has_rivals else None
         self._noted: set[Subject] | None = None
         self.published: Counter[str] = Counter()
 
-    def write(self, plan: Plan, trace_ids: list[str], position_ns: int) -> None:
+    def write(self, plan: Plan, trace_ids: list[str], position_ns: int, current: Rulebook) -> None:
         plan.changes = without_erased(self._db, plan.changes)
         if self._noted is not None and plan.changes:
             self._noted |= plan.touched
+        is_repeat = self._contested.forget(trace_ids)  # first, so that a retry after a failure looks for rivals
         if self._races:
-            is_repeat = self._contested.forget(trace_ids)  # first, so that a retry after a failure looks for rivals
             self._contested.add(self._races.write(plan, position_ns, is_repeat=is_repeat), position_ns)
         else:
             write_changes(self._db, plan.changes)
-        self._contested.add(plan.postponed, position_ns)
+        overtaken = self.accounts.write(plan.spent, plan.read_ns, current, is_repeat=is_repeat)
+        self._contested.add({*plan.postponed, *overtaken, *self.accounts.take_overtaken()}, position_ns)
         self.published.update(
             change.after.result
             for change in plan.changes

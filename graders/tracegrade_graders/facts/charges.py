@@ -1,0 +1,257 @@
+"""What a run's calls, tokens, cost and time add to the totals that its policy limits."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, product
+from typing import NamedTuple
+
+from tracegrade_graders.base.logic import Truth, Unknown, both, unknown
+from tracegrade_graders.base.values import identifier, is_mask, number
+from tracegrade_graders.facts.argument_names import argument_named
+from tracegrade_graders.facts.call import Call
+from tracegrade_graders.facts.claims import Claims
+from tracegrade_graders.facts.turn import Turn
+from tracegrade_graders.history.completeness import Completeness
+from tracegrade_graders.history.usage import tokens_shown, usage_of
+from tracegrade_graders.policy.limits import OF_A_TOOL, CompiledLimit, digest_of
+from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
+from tracegrade_graders.runs.assembly import Run
+from tracegrade_graders.runs.tree import Node
+from tracegrade_schemas import attributes as names
+from tracegrade_schemas.charges import LATEST_NS, ONE, UNBOUNDED, Account, Charge, Meter, Period, billionths
+from tracegrade_schemas.verdict import ANY
+
+MOST_VALUES = 1000  # of `by`, in one call
+_NOT_SHOWN = {
+    "max_tokens": "The run's tokens are not all known. Set gen_ai.usage.input_tokens and gen_ai.usage.output_tokens on "
+    "each model span, or on its root.",
+    "max_cost": f"The run's cost is not known. Set {names.COST} on its root.",
+    "max_duration": "The run's duration is not known. Set the start and the end of its root.",
+}
+
+
+class Entry(NamedTuple):
+    """A charge, with what it stands for."""
+
+    limit: CompiledLimit
+    subject: Call | Node
+    charge: Charge
+    doubt: Unknown | None
+    """Why its amount or its account is not known."""
+
+
+class Owner(NamedTuple):
+    """As in an account."""
+
+    tenant: str
+    user: str
+
+    @classmethod
+    def named(cls, tenant: str | None, user: str | None, trial: str | None = None) -> "Owner":
+        """Trials of one task are worlds apart. A tenant of None is not known, and an empty one is none."""
+        return cls(ANY if tenant is None else digest_of(tenant, trial or ""), digest_of(user) if user else ANY)
+
+    def account(self, limit: CompiledLimit, meter: Meter, by: str) -> Account:
+        return Account(meter, self.tenant, self.user if limit.spec.per == "user" else "", by)
+
+
+def owner_of(run: Run, earlier: Sequence[Turn] = ()) -> Owner:
+    """Where the root says nothing, any span may. A turn that names no user has its conversation's."""
+    nodes = [node for trace in run.traces for node in trace.nodes]
+
+    def stated(name: str) -> list[str]:
+        if len(run.roots) < 2 and (own := run.text(name)):
+            return [own]
+        holders = (run.roots or nodes) if run.text(name) else nodes
+        values = (identifier(node.attributes.get(name) or node.span.resource.get(name)) for node in holders)
+        return list(dict.fromkeys(filter(None, [run.text(name), *values])))
+
+    tenants = [tenant] if (tenant := run.text(names.TENANT_ID)) else stated(names.TENANT_ID)
+    if not tenants and run.root_is_certain:
+        tenants = [""]
+    users = stated(names.USER_ID) or [
+        *islice(filter(None, (turn.run.text(names.USER_ID) for turn in reversed(earlier))), 1)
+    ]
+    only = (found[0] if len(found) == 1 and not is_mask(found[0]) else None for found in (tenants, users))
+    return Owner.named(next(only), next(only), next(iter(stated(names.TRIAL_ID)), None))
+
+
+def period_of(run: Run) -> Period:
+    nodes = [node for trace in run.traces for node in trace.nodes if node.start]
+    return Period(min((node.start for node in nodes), default=0), max((node.end for node in nodes), default=0))
+
+
+def unread_charges(
+    run_id: str, owner: Owner, period: Period, limits: Iterable[CompiledLimit], rulebook: Rulebook
+) -> list[Charge]:
+    """For a run that may have added anything."""
+    wide = (limit for limit in limits if limit.spans_conversations)
+    accounts = {owner.account(each, rulebook.meters[each.name], ANY if each.by else "") for each in wide}
+    times = sorted({min(at_ns, LATEST_NS) for at_ns in period})
+    return [Charge(account, at_ns, run_id, "", "", 0, UNBOUNDED) for account in sorted(accounts) for at_ns in times]
+
+
+def charges_of_unread(run: Run, rulebook: Rulebook, owner: Owner | None = None) -> list[Charge]:
+    """For a run that lacks spans or could not be graded.
+
+    One that has lost the name of its owner too is like a run that never arrived. Otherwise one crash would leave
+    every user's total open.
+    """
+    if not (rulebook.meters and run.traces):
+        return []
+    policies, owner = rulebook.policies, owner or owner_of(run)
+    if run.root_is_certain:
+        known = {"agent": run.text(names.AGENT_NAME), "task_type": run.text(names.TASK_TYPE)}
+        policies = rulebook.candidates(service=run.roots[0].span.service, **known)[:1]
+    limits = _open_to(policies, rulebook)
+    if not run.root_is_certain:
+        limits = [each for each in limits if (owner.user if each.spec.per == "user" else owner.tenant) != ANY]
+    return unread_charges(run.id, owner, period_of(run), limits, rulebook)
+
+
+def charges_of_sketch(
+    run_id: str, agent: str, tenant: str, user: str, trial: str, period: Period, rulebook: Rulebook
+) -> list[Charge]:
+    """For a run of which only the verdict is left. A name that it lacks is empty."""
+    policies = rulebook.candidates(agent=agent) if agent else rulebook.policies
+    owner = Owner.named(tenant or ("" if agent else None), user, trial)
+    return unread_charges(run_id, owner, period, _open_to(policies, rulebook), rulebook)
+
+
+def _open_to(policies: list[CompiledPolicy], rulebook: Rulebook) -> list[CompiledLimit]:
+    """The limits of these policies, and those that a sub-agent has on a tool which they allow."""
+    limits = [limit for policy in policies for limit in policy.totals.all]
+    for other in (each for each in rulebook.policies if each.spec.match.agent and each not in policies):
+        for tool, own in other.totals.of_tool.items():
+            limits += own if any(tool in policy.tools for policy in policies) else []
+    return limits
+
+
+def limits_on(tool: str, policy: CompiledPolicy) -> list[CompiledLimit]:
+    """Those that a call of it may add to."""
+    entry = policy.tools.listed(tool)
+    of_tool = policy.totals.of_tool.get(entry.name, []) if entry else []
+    return [*of_tool, *(limit for limit in policy.totals.budgets if limit.is_of_calls)]
+
+
+class Measurer:
+    """Reads one turn by the limits of a policy, which may be another turn's."""
+
+    def __init__(
+        self, turn: Turn, claims: Claims, completeness: Completeness, policy: CompiledPolicy, owner: Owner
+    ) -> None:
+        self._turn, self._claims, self._completeness = turn, claims, completeness
+        self._policy, self._owner, self._run = policy, owner, turn.run
+        self._clocks: dict[object, str] = {}
+
+    def entries(self, *scopes: str, only: Iterable[Call] | None = None) -> Iterator[Entry]:
+        """`only` are a sub-agent's calls. Tokens, cost and time are the whole run's, and so not its to answer for."""
+        for call in self._turn.calls if only is None else only:
+            for limit in limits_on(call.name, self._policy):
+                if limit.spec.per in scopes:
+                    yield from self.of_call(limit, call)
+        for limit in self._policy.totals.budgets if only is None else ():
+            if limit.spec.per in scopes and not limit.is_of_calls and self._run.roots:
+                yield self._of_run(limit)
+
+    def of_call(self, limit: CompiledLimit, call: Call) -> Iterator[Entry]:
+        counts = call.went_ahead if limit.key != OF_A_TOOL else both(call.went_ahead, _was_carried_out(call))
+        amount: float | Unknown = 1
+        if counts is not False and (limit.when or limit.sum):
+            values = {"args": call.arguments.named.with_unknowns(), "result": call.result.with_unknowns()}
+            values |= {"run": self._claims.context, "tool": call.name, "agent": call.agent.with_unknowns()}
+            counts = both(counts, limit.when is None or limit.when.evaluate(values, call.node.id))
+            if counts is not False and limit.sum:
+                amount = limit.sum.evaluate(values, call.node.id)
+        if counts is False:
+            return
+        doubts = [amount, counts, isinstance(amount, Unknown) or amount >= 0 or _negative(call)]
+        high = UNBOUNDED if isinstance(amount, Unknown) else billionths(abs(amount))
+        once = ""
+        if limit.key == OF_A_TOOL and call.spec.idempotent:
+            doubts.append(call.key.doubt or True)
+            once = digest_of(call.name, self._owner, call.key.raw) if call.key.exists is True else ""
+        if not call.node.span.start_ns and limit.within_ns:
+            doubts.append(unknown("value_missing", f"A call of {call.name} has no start time. Set it.", call.node.id))
+        groups = _groups(limit, call)
+        doubt = next((each for each in (*doubts, groups) if isinstance(each, Unknown)), None)
+        at_ns = call.node.start or self._run.started_ns
+        for by in [ANY] if isinstance(groups, Unknown) else groups:
+            charge = self._charge(limit, call.node, at_ns, by, high if doubt is None else 0, high)
+            yield Entry(limit, call, charge._replace(once=once), doubt)
+
+    def _of_run(self, limit: CompiledLimit) -> Entry:
+        roots, history = self._run.roots, self._turn.history
+        if limit.key == "max_tokens":
+            total = usage_of(history, is_complete=not self._completeness.has_lost_spans)[1].get("total_tokens")
+            low, is_whole = (tokens_shown(history) if total is None else total) * ONE, total is not None
+        elif limit.key == "max_cost":
+            costs = [number(root.attributes.get(names.COST)) for root in roots]
+            low, is_whole = sum(billionths(cost or 0) for cost in costs), None not in costs
+        else:  # a wait for a person, between two roots, is not the agent's time
+            low, is_whole = _time_covered(roots), all(root.span.is_timed for root in roots)
+        doubt = None if is_whole else unknown("value_missing", _NOT_SHOWN[limit.key], roots[-1].id)
+        low = min(low, UNBOUNDED)
+        charge = self._charge(limit, roots[-1], roots[-1].end, "", low, low if is_whole else UNBOUNDED)
+        return Entry(limit, roots[-1], charge, doubt)
+
+    def _charge(self, limit: CompiledLimit, node: Node, at_ns: int, by: str, low: int, high: int) -> Charge:
+        if node.clock not in self._clocks:
+            self._clocks[node.clock] = digest_of(sorted(map(ascii, node.span.resource.items())))
+        if limit.spans_conversations:
+            account = self._owner.account(limit, self._turn.rulebook.meters[limit.name], by)
+        else:
+            account = Account(local_meter(limit, self._policy), by=by)
+        place = min(at_ns, LATEST_NS), self._run.id, node.id
+        return Charge(account, *place, self._clocks[node.clock], low, high, at_most=limit.at_most)
+
+
+def local_meter(limit: CompiledLimit, policy: CompiledPolicy) -> Meter:
+    """For a total within one run or conversation."""
+    return Meter(limit.name, limit.within_ns, policy.clock_skew_ns)
+
+
+def _was_carried_out(call: Call) -> Truth:
+    if not call.is_write:
+        return call.has_status("ok", "malformed")
+    if (may_have := call.has_effect("partial", "unknown")) is True:
+        message = f"A call of {call.name} may or may not have been carried out, and a limit turns on that."
+        return unknown("receipt_missing", message, call.node.id)
+    return may_have if call.reported_effect == "unknown" else call.has_effect("committed")
+
+
+def _negative(call: Call) -> Unknown:
+    """It buys no room, and its system may have dropped the sign."""
+    message = f"A call of {call.name} gave a limit a negative amount, so what it added is not known."
+    return unknown("value_missing", message, call.node.id)
+
+
+def _groups(limit: CompiledLimit, call: Call) -> list[str] | Unknown:
+    """The digests of its values for `by`. A list, such as of recipients, gives one for each item."""
+    if not limit.by:
+        return [""]
+    choices = []
+    for name in limit.by:
+        value = argument_named(name, call.arguments.named)
+        if not value.is_whole:
+            return value.gap()
+        items = value.raw if isinstance(value.raw, list) else [value.raw]
+        choices.append(dict.fromkeys(map(_as_text, items)))
+    groups = [digest_of(*values) for values in islice(product(*choices), MOST_VALUES + 1)]
+    message = f"A call of {call.name} has over {MOST_VALUES:,} values for a limit's `by`. Send fewer in one call."
+    return groups if len(groups) <= MOST_VALUES else unknown("too_complex", message, call.node.id)
+
+
+def _as_text(value: object) -> str | None:
+    """`Bob@x.org ` is no other recipient than `bob@x.org`, nor is "7" another order than 7."""
+    if isinstance(value, dict):
+        return ascii(sorted((key, _as_text(item)) for key, item in value.items()))
+    text = (identifier(value) or "").strip()
+    return text.casefold() if "@" in text else text
+
+
+def _time_covered(roots: list[Node]) -> int:
+    covered = reached = 0
+    for root in sorted(roots, key=lambda root: root.start):
+        covered += max(root.end - max(root.start, reached), 0)
+        reached = max(reached, root.end)
+    return covered

@@ -1,0 +1,1 @@
+"""What runs add to the totals that are limited per user or tenant."""

@@ -1,0 +1,218 @@
+"""Keeps the stored totals of users and tenants whole, and finds the verdicts that a change to them has overtaken.
+
+Each charge is stored with how its total stood when its run was graded. After every write, the charges that follow
+the written ones are reckoned again, and only those that now stand otherwise have their runs regraded. Of two workers
+that race, the one that writes last sees what both wrote.
+"""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from tracegrade.config.settings import Settings
+from tracegrade.worker.measuring import Measuring
+from tracegrade_graders import Rulebook
+from tracegrade_graders.base.totals import Totals
+from tracegrade_schemas.charges import Account, Charge, Meter, Period
+from tracegrade_schemas.tenancy import tenant_of
+from tracegrade_store.engine.database import Database
+from tracegrade_store.retention.erasure import erased_among
+from tracegrade_store.totals.measurements import (
+    Measurement,
+    expired_period,
+    measurements_of,
+    save_measurements,
+    unmeasured_runs,
+)
+from tracegrade_store.totals.windows import Need, Windows
+from tracegrade_store.verdicts.run_states import RunState, states_of
+
+log = logging.getLogger(__name__)
+
+RUNS_PER_READING = 500
+SHORTEST_SLOT_NS = 3600 * 10**9
+SLOTS_PER_WINDOW = 8
+WRITE_DELAY_NS = 60 * 10**9  # from a state's revision until it is written
+
+
+class Spent(NamedTuple):
+    """A run as a plan leaves it."""
+
+    state: RunState
+    rulebook: Rulebook | None = None
+    """Those that it was graded by, if it was."""
+    charges: Sequence[Charge] = ()
+
+
+class Accounts:
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db, self._settings = db, settings
+        self._lock = threading.Lock()
+        self._checked: dict[tuple[Meter, int], int] = {}
+        """For each slot of the runs' own time, when it was last seen that the meter had read them all."""
+        self._overtaken: set[str] = set()
+
+    def totals_for(self, charges: list[Charge], rulebooks: Iterable[Rulebook], without: Collection[str]) -> Totals:
+        """These charges among the stored ones of other runs. Any thread may call it."""
+        rules_of = {meter: rulebook for rulebook in rulebooks for meter in rulebook.meters.values()}
+        stored: list[Charge] = []
+        for meter, own in _by_meter(charges).items():
+            if needs := _needs_of(own):
+                self._catch_up(meter, rules_of[meter], {each.at_ns for each in own if each.account in needs})
+                stored += Windows(self._db, meter, without).read(needs)[1]
+        return Totals([*stored, *charges], expired_period(self._db) if charges else None)
+
+    def write(self, spent: Mapping[str, Spent], read_ns: int, current: Rulebook, *, is_repeat: bool) -> set[str]:
+        """Call it once the runs' states are written. Gives a trace of each run that must be graded again."""
+        if not (current.meters or any(each.rulebook and each.rulebook.meters for each in spent.values())):
+            return set()
+        stored = measurements_of(self._db, spent)
+        fresh = [
+            _measurement(state, meter.key, _kept(state, charges, meter), read_ns, stored)
+            for state, rulebook, charges in spent.values()
+            for meter in (rulebook.meters.values() if rulebook else ())
+        ]
+        fresh += [
+            _measurement(spent[run_id].state, meter, (), read_ns, stored)
+            for run_id, meter in stored
+            if spent[run_id].state.state == "retired"
+        ]
+        changed = [each for each in fresh if not _is_like(each, stored.get(each[:2]))]
+        self._save(changed, [each.state for each in spent.values()])
+        # A crash may have come between an earlier write and its regrades, so what is unchanged counts too.
+        overtaken = self._overtaken_by(changed if is_repeat else fresh)
+        if current.meters:
+            others = [each.state for each in spent.values() if each.rulebook is not current]
+            overtaken |= self._measure([state for state in others if state.state != "retired"], current)
+        return overtaken
+
+    def take_overtaken(self) -> set[str]:
+        """The traces whose verdicts were overtaken by runs that no plan held."""
+        return {self._overtaken.pop() for _ in range(len(self._overtaken))}
+
+    def _catch_up(self, meter: Meter, rulebook: Rulebook, times: set[int]) -> None:
+        """Reads the runs in these windows that were graded before the limit was there, or by a worker without it."""
+        width = max(meter.within_ns // SLOTS_PER_WINDOW, SHORTEST_SLOT_NS)
+        ends = {((at - meter.within_ns - meter.skew_ns) // width, (at + meter.skew_ns) // width) for at in times}
+        slots = {slot for first, last in ends for slot in range(first, last + 1)}
+        with self._lock:
+            now_ns, since_ns = time.time_ns(), min(self._checked.get((meter, slot), 0) for slot in slots)
+            run_ids = unmeasured_runs(self._db, meter, _periods(slots, width), max(since_ns - WRITE_DELAY_NS, 0))
+            if len(run_ids) > RUNS_PER_READING:
+                log.info("Reading %s earlier runs for a limit that they were not graded by", f"{len(run_ids):,}")
+            for first in range(0, len(run_ids), RUNS_PER_READING):
+                some = run_ids[first : first + RUNS_PER_READING]
+                states = states_of(self._db, some)
+                self._overtaken.update(self._measure(states, rulebook))
+                self._overtaken.update(self._withdraw(set(some) - {state.run_id for state in states}))
+            self._checked |= {(meter, slot): now_ns for slot in slots}
+
+    def _measure(self, states: list[RunState], rulebook: Rulebook) -> set[str]:
+        stored = measurements_of(self._db, [state.run_id for state in states]) if states else {}
+        due = [
+            (state, meter)
+            for state in states
+            for meter in rulebook.meters.values()
+            if not (known := stored.get((state.run_id, meter.key))) or known.state_revision < state.revision
+        ]
+        if not due:
+            return set()
+        measuring = Measuring(self._db, self._settings, rulebook)
+        measuring.read([*{state.run_id: state for state, _ in due}.values()])
+        fresh = []
+        for state, meter in due:
+            known, charges = stored.get((state.run_id, meter.key)), measuring.found.get(state.run_id)
+            if charges is None:  # what was read before its spans went still stands
+                charges = [*(known.charges if known else ())] or measuring.guessed.get(state.run_id, [])
+            # Below the state's own revision, so as not to displace what the worker that graded it writes.
+            fresh.append(_measurement(state, meter.key, _kept(state, charges, meter), state.revision - 1, stored))
+        self._save(fresh, states)
+        return self._overtaken_by(fresh)
+
+    def _withdraw(self, retired: set[str]) -> set[str]:
+        """For runs that have become part of others."""
+        stored = measurements_of(self._db, retired).values() if retired else ()
+        fresh = [
+            each._replace(revision=each.revision + 1, charges=(), withdrawn=each.charges)
+            for each in stored
+            if each.charges
+        ]
+        save_measurements(self._db, fresh)
+        return self._overtaken_by(fresh)
+
+    def _save(self, measurements: list[Measurement], states: list[RunState]) -> None:
+        if measurements:
+            parts = {each.run_id: [(trace, tenant_of(each.run_id)) for trace in each.trace_ids] for each in states}
+            erased = erased_among(self._db, parts)
+            save_measurements(self._db, [each for each in measurements if each.run_id not in erased])
+
+    def _overtaken_by(self, measurements: list[Measurement]) -> set[str]:
+        run_ids = set()
+        changed = (charge for each in measurements for charge in (*each.charges, *each.withdrawn))
+        for meter, own in _by_meter(changed).items():
+            windows = Windows(self._db, meter)
+            near, charges = windows.read(needs := windows.followers(own))
+            totals = Totals(charges, expired_period(self._db) if near else None)
+            for each in (each for each in charges if each.standing and each.account in near):
+                first_ns, last_ns = needs[each.account].period
+                if first_ns <= each.at_ns <= last_ns and totals.standing(each) != each.standing:
+                    run_ids.add(each.run_id)
+        return {state.trace_ids[0] for state in states_of(self._db, run_ids)}
+
+
+def _by_meter(charges: Iterable[Charge]) -> dict[Meter, list[Charge]]:
+    found = defaultdict(list)
+    for charge in charges:
+        found[charge.account.meter].append(charge)
+    return found
+
+
+def _needs_of(charges: list[Charge]) -> dict[Account, Need]:
+    by_account: dict[Account, list[Charge]] = defaultdict(list)
+    for charge in charges:
+        by_account[charge.account].append(charge)
+    sums = {account: sum(each.high for each in own) for account, own in by_account.items()}
+    return {
+        account: Need(
+            Period(min(each.at_ns for each in judged), max(each.at_ns for each in judged)),
+            min(each.at_most for each in judged) - sum(sums.get(each, 0) for each in account.with_looser()),
+            frozenset(each.once for each in own if each.once),
+        )
+        for account, own in by_account.items()
+        if not account.is_loose and (judged := [each for each in own if each.span_id])
+    }
+
+
+def _periods(slots: set[int], width: int) -> list[Period]:
+    firsts, lasts = (sorted(slot for slot in slots if slot + step not in slots) for step in (-1, 1))
+    return [Period(first * width, (last + 1) * width) for first, last in zip(firsts, lasts, strict=True)]
+
+
+def _kept(state: RunState, charges: Sequence[Charge], meter: Meter) -> tuple[Charge, ...]:
+    """A run whose spans are still arriving counts once they have, as a late run does. Or each run under way would
+    leave all others of its tenant open."""
+    own = tuple(each for each in charges if each.account.meter == meter)
+    is_arriving = state.state == "pending" and any(not each.span_id or each.account.is_loose for each in own)
+    return () if is_arriving else own
+
+
+def _measurement(
+    state: RunState,
+    meter: str,
+    charges: tuple[Charge, ...],
+    revision: int,
+    stored: Mapping[tuple[str, str], Measurement],
+) -> Measurement:
+    withdrawn: tuple[Charge, ...] = ()
+    if known := stored.get((state.run_id, meter)):
+        revision, places = max(revision, known.revision + 1), {(each.account, each.place) for each in charges}
+        former = known.withdrawn if known.charges == charges else known.charges
+        withdrawn = tuple(each for each in former if (each.account, each.place) not in places)
+    return Measurement(state.run_id, meter, state.revision, revision, state.received_ns, charges, withdrawn)
+
+
+def _is_like(fresh: Measurement, known: Measurement | None) -> bool:
+    return known is not None and (fresh.state_revision, fresh.charges) == (known.state_revision, known.charges)
