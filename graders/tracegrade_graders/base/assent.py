@@ -19,7 +19,8 @@ _YES = re.compile(
 _ONLY_HEARD = re.compile(r"(?:(?:oh|ah|well) )?(?:ok|okay|alright|all right|fine|right|great|perfect)$")
 _LEAD_IN = (
     r"(?:(?:ok|okay|sure|and|so|then|now|just|please|kindly|let's|let us|feel free to|(?:you|we) (?:can|may)|"
-    r"(?:i|we)(?:'d| would) like (?:you )?to|(?:i|we) want (?:you )?to|(?:(?:i|we)(?:'m|'re| am| are) )?(?:ready|happy) to) )*"
+    r"(?:i|we)(?:'d| would) like (?:you )?to|(?:i|we) want (?:you )?to|"
+    r"(?:(?:i|we)(?:'m|'re| am| are) )?(?:ready|happy) to) )*"
 )
 _GOES_ON = re.compile(
     rf"^{_LEAD_IN}(?:{_GO}|(?:i|we) (?:confirm|approve|agree|authori[sz]e)|"
