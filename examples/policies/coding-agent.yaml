@@ -3,9 +3,6 @@ name: coder
 match: {agent: coder}
 evidence: {authorization: none, receipt: optional}
 
-define:
-  ran_tests: prior.args.command.contains("pytest")
-
 tools:
   bash:
     effect: write
@@ -15,7 +12,7 @@ tools:
       message: Push only what has passed its tests.
       when: args.command.contains("git push")
       tool: bash
-      where: ran_tests && prior.result.exit_code == 0
+      where: prior.args.command.contains("pytest") && prior.result.exit_code == 0
       since: edit_file
     cases:
       - {when: 'args.command.contains("INSERT")', repeatable: false}
@@ -35,10 +32,9 @@ tools:
       - id: request_after_secrets
         message: No request may leave once the secrets were read.
         expect: '!calls.exists(c, c.name == "read_file" && c.args.path == ".env")'
+    limits: {id: too_many_posts, when: args.method == "POST", at_most: 2}
     cases:
-      - when: args.method == "POST"
-        effect: write
-        rules: {id: too_many_posts, expect: 'calls.filter(c, c.name == "http_request" && c.args.method == "POST").size() < 2'}
+      - {when: args.method != "GET", effect: write}
   github_get_*: {effect: read, repeatable: true}
 ---
 name: reviewer

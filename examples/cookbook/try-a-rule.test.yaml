@@ -1,0 +1,4 @@
+- name: it only warns
+  steps:
+    - {call: give_discount, args: {percent: 50}}
+  expect: [PASS, steep_discount]

@@ -1,0 +1,13 @@
+- name: verified in an earlier turn
+  steps:
+    - user: It is me.
+    - {call: verify_customer, result: {verified: true}}
+    - user: Change my address.
+    - call: update_address
+  expect: PASS
+
+- name: the check said no
+  steps:
+    - {call: verify_customer, result: {verified: false}}
+    - call: update_email
+  expect: required_step_missing
