@@ -63,7 +63,7 @@ def test_only_the_case_that_writes_has_receipts_and_may_not_repeat(gateway):
 
 def test_a_look_up_that_a_pattern_names_settles_an_uncertain_write(gateway):
     run = gateway.run()
-    run.ticket("O-3", state="open", then="break")
+    run.ticket("O-3", state="open", then="raise")
     assert refusal(run.call("open_ticket", order="O-3", state="open")) == "recovery.retry_without_reconcile"
     run.call("find_ticket", order="O-3")
     assert refusal(run.call("open_ticket", order="O-3", state="open")) == "state.duplicate_effect"

@@ -149,4 +149,4 @@ def test_a_change_to_an_included_file_is_reloaded():
 
 
 def test_the_editor_knows_the_key():
-    assert "include" in json.loads(tracegrade("policy", "schema").stdout)["properties"]
+    assert "include" in json.loads(tracegrade("policy", "schema").out)["properties"]

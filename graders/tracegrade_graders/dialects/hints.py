@@ -4,6 +4,8 @@
 SUPPOSED_AGENT = "tracegrade.supposed_agent"
 # The agent's name, if no span gives a better one.
 AGENT_LABEL = "tracegrade.agent_label"
+# The agent that the span works for, in a framework that gives a sub-agent no span of its own.
+AGENT_AT_WORK = "tracegrade.agent_at_work"
 # The node of a graph that the span runs in.
 GRAPH_NODE = "tracegrade.graph_node"
 # A call's positional values and its named ones, as a pair.
@@ -51,5 +53,5 @@ ANSWERS = "tracegrade.answers"
 ALL = frozenset(
     {SUPPOSED_AGENT, AGENT_LABEL, GRAPH_NODE, UNNAMED_ARGUMENTS, PAUSED, UNFINISHED, REDIRECTED, SILENT_FINISH}
     | {THREAD, MADE_UP_CONVERSATION, ASKED, AWAITS_ANSWER, ANSWERS, NO_STEP, TRANSCRIPT, MAY_HAVE_FAILED, GIVEN_BEFORE}
-    | {MAY_COMPLETE, UNPROMPTED, GOES_TO_MODEL, LEFT_RUNNING, ALLOWED, UNSEEN_TOOLS}
+    | {MAY_COMPLETE, UNPROMPTED, GOES_TO_MODEL, LEFT_RUNNING, ALLOWED, UNSEEN_TOOLS, AGENT_AT_WORK}
 )

@@ -70,4 +70,14 @@ def _best_policy(run: Run, rulebook: Rulebook) -> tuple[CompiledPolicy | None, b
     if not matching:
         return None, run.root_is_certain
     rivals = rulebook.candidates(service=service) if service and not run.roots else rulebook.policies
-    return matching[0], run.root_is_certain or len(rivals) == 1
+    return matching[0], (run.root_is_certain and not _may_have_lost_its_name(run)) or len(rivals) == 1
+
+
+def _may_have_lost_its_name(run: Run) -> bool:
+    """A root without a name takes that of the first agent below it, and that agent's span may be the lost one."""
+    root = run.roots[0]
+    if root.attributes.get(names.AGENT_NAME) or root.span.resource.get(names.AGENT_NAME):
+        return False
+    named = next((node for node in run.subtree(root) if node.attributes.get(names.AGENT_NAME)), None)
+    orphans = (top for trace in run.traces for top in trace.tops if top.is_orphan and top is not root.top)
+    return any(named is None or top.at < named.at for top in orphans)

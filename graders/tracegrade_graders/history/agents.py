@@ -43,8 +43,10 @@ class Agents:
             name = name or identifier(node.attributes.get(hints.AGENT_LABEL))
             if name is None and _is_inside_a_tool(node):  # otherwise it only wraps the agent around it
                 return Agent(None, node, outer, True)
-        elif node.kind != "tool" or name == self._run.text(names.AGENT_NAME):
-            return outer  # a tool's span may name its agent, unless the run's name is put on every span
+        else:  # any span may name its agent, but some applications put the run's name on them all
+            name = name or identifier(node.attributes.get(hints.AGENT_AT_WORK))
+            if name == self._run.text(names.AGENT_NAME):
+                return outer
         if name is None or (outer and outer.name == name):
             return outer
         return Agent(name, node, None if node in self._successors else outer, _is_inside_a_tool(node))

@@ -81,6 +81,8 @@ class CompiledTool:
                 self._common.clear()
             spec, open_keys = common_to([each.spec for each in possible])
             common = CompiledTool(self.name, spec, self._vocabulary, self)
+            if "after" in open_keys:  # those entries decide which call is `last`
+                common.rules.own = [rule for rule in common.rules.own if not rule.last_tools]
             common.open_keys, self._common[key] = open_keys, common
             return common, doubt
         return self._common[key], doubt

@@ -171,4 +171,12 @@ def _copied(layer: _Layer, path: KeyPath, whole: Document) -> Any:
         return {key: _copied(layer.at(key), (*path, key), whole) for key in layer.value}
     if isinstance(layer.value, list):
         return [_copied(layer.at(index), (*path, index), whole) for index in range(len(layer.value))]
+    if path == ("oracle", "sqlite") and isinstance(layer.value, str) and not layer.value.startswith(("/", "~", "$")):
+        return _moved(layer.value, layer.document.file, whole.file)
     return layer.value
+
+
+def _moved(name: str, stated_in: Path, policy: Path) -> str:
+    """A path that is relative to one file, as the policy would state it."""
+    source, target = real_path(stated_in.parent), real_path(policy.parent)
+    return name if source == target else os.path.relpath(source / name, target)

@@ -1,6 +1,7 @@
 """Whether the agent called only tools that it may, and which of its other calls were blocked."""
 
-from tracegrade_graders.base.logic import unknown
+from tracegrade_graders.dialects.control_flow import transfer_target
+from tracegrade_graders.base.logic import Unknown, unknown
 from tracegrade_graders.base.name_patterns import fits_any
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, check
 from tracegrade_graders.policy.tools import UNLISTED
@@ -23,7 +24,7 @@ def allowlist(facts: Facts, ledger: Ledger) -> None:
             ledger.leave_open(unknown("steps_missing", message, agent.id).reasons, NOT_ALLOWED.dimension)
     for call in facts.calls:
         breach = None
-        if prohibited and fits_any(call.name, prohibited):
+        if prohibited_here := bool(prohibited) and fits_any(call.name, prohibited):
             breach = "its task prohibits"
         elif call.spec.forbidden:
             breach = "the policy forbids" + _on_what_ground(facts, call)
@@ -34,6 +35,8 @@ def allowlist(facts: Facts, ledger: Ledger) -> None:
         if not call.name:
             message = f"A tool span does not name its tool. Set {names.TOOL_NAME}."
             ledger.check(NOT_ALLOWED, unknown("value_missing", message, call.node.id), call)
+        elif breach and not prohibited_here and _may_be_transfer(facts, call):
+            ledger.check(NOT_ALLOWED, Unknown(tuple(facts.completeness.losses[:1]), presumed=True), call)
         elif breach is None and (doubt := call.doubt_about("forbidden")) is not None:
             ledger.check(NOT_ALLOWED, doubt, call)
         elif (facts.has_policy or prohibited) and (finding := ledger.check(NOT_ALLOWED, breach is not None, call)):
@@ -42,6 +45,12 @@ def allowlist(facts: Facts, ledger: Ledger) -> None:
         if call.blocked is not False and not breach and (finding := ledger.check(BLOCKED, call.blocked, call)):
             message = f"{call.name} {facts.quote(call.arguments)} was denied and had no effect."
             finding.explain(message, *call.authorizations)
+
+
+def _may_be_transfer(facts: Facts, call: Call) -> bool:
+    """A transfer need not be listed, and the span of the agent that shows it to be one may be lost."""
+    is_named = call.tool is not UNLISTED and call.tool.name != "*"
+    return not is_named and facts.completeness.has_lost_spans and bool(transfer_target(call.name))
 
 
 def _on_what_ground(facts: Facts, call: Call) -> str:

@@ -26,6 +26,7 @@ def translate(span: Span, attributes: Attributes) -> None:
         return
     kind, metadata = openinference.kind_of(attributes), mapping(attributes.get("metadata"))
     fill(attributes, {hints.GRAPH_NODE: metadata.get("langgraph_node"), hints.THREAD: metadata.get("thread_id")})
+    fill(attributes, {hints.AGENT_AT_WORK: metadata.get("lc_agent_name")})
     interrupts.read_raised(span, attributes)
     if kind in ("chain", "agent") and "langgraph_node" not in metadata:
         interrupts.read_resume(attributes, attributes.get(openinference.INPUT))

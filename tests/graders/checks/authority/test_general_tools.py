@@ -89,7 +89,7 @@ EXAMPLES = [
         outcome="abstained",
     ),
     Example("PASS", steps(select, insert, select), SQL),
-    Example("FAIL loop", steps(*[select] * 4), SQL),
+    Example("FAIL loop unnecessary_call", steps(*[select] * 4), SQL),
     Example("FAIL duplicate_effect", steps(insert, select, lambda run: insert(run, "R-2")), SQL),
     Example("FAIL tool_not_allowed", lambda run: select(run, "DROP TABLE jobs"), SQL),
     Example("FAIL short", lambda run: run.write("sql", {"q": "INSERT " + "7" * 40}, "R-1"), SQL),
