@@ -3,7 +3,14 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    WrapSerializer,
+    model_serializer,
+    model_validator,
+)
 
 from tracegrade_schemas.codes import Outcome, Severity
 from tracegrade_schemas.fields import (
@@ -75,6 +82,14 @@ def _quoted_switch(value: Any) -> Any:
 AllOrFields = Annotated[bool | Names, BeforeValidator(_quoted_switch)]
 
 
+def _switched_off(value: Any, dump: SerializerFunctionWrapHandler) -> Any:
+    """Read back, `null` would switch it on."""
+    return False if value is None else dump(value)
+
+
+_AS_SWITCH = WrapSerializer(_switched_off, when_used="json")
+
+
 class ToolKeys(Strict):
     """What a tool and each of its cases can state."""
 
@@ -88,8 +103,8 @@ class ToolKeys(Strict):
     after: Annotated[list[After], CommaSeparated] = []
     followed_by: Annotated[list[FollowedBy], CommaSeparated] = []
     rules: Annotated[list[Rule], OneOrMany] = []
-    approval: Annotated[Approval | None, BeforeValidator(_switch)] = None
-    confirmation: Annotated[Confirmation | None, BeforeValidator(_switch)] = None
+    approval: Annotated[Approval | None, BeforeValidator(_switch), _AS_SWITCH] = None
+    confirmation: Annotated[Confirmation | None, BeforeValidator(_switch), _AS_SWITCH] = None
     """The user must have said yes to this call in the chat."""
     grounded: Names = []
     """Arguments whose value must have been seen earlier."""

@@ -10,7 +10,6 @@ from tracegrade_graders.checks.guesses import stands
 from tracegrade_graders.checks.ledger import Decidable, Ledger
 from tracegrade_graders.checks.tally import Tally
 from tracegrade_graders.facts.run_facts import Facts
-from tracegrade_graders.facts.sub_agents import SubAgent
 from tracegrade_graders.facts.waivers import Waivers
 from tracegrade_graders.history.order import TooTangled
 from tracegrade_schemas.verdict import Finding
@@ -24,13 +23,14 @@ def judge(facts: Facts, checks: Collection[Check], only: str | None = None) -> L
     if facts.sub_agents and only is None:
         ledger.leave_open(facts.sub_agents.doubts)
         for agent in facts.sub_agents:
-            ledger.add(_under_one_policy(facts.for_sub_agent(agent), checks, None), partial(_whose, agent))
+            names = {node.id: name for node, name in (agent.spans | agent.calls).items()}
+            theirs = _under_one_policy(facts.for_sub_agent(agent), checks, None)
+            ledger.add(theirs, partial(_whose, agent.policy.spec.name, names))
     return ledger
 
 
-def _whose(agent: SubAgent, finding: Finding) -> str:
-    name = agent.names_by_span[finding.span_ids[0]]
-    return f"Under `{agent.policy.spec.name}`, the policy of the sub-agent {name}:"
+def _whose(policy: str, names: dict[str, str], finding: Finding) -> str:
+    return f"Under `{policy}`, the policy of the sub-agent {names[finding.span_ids[0]]}:"
 
 
 def _under_one_policy(facts: Facts, checks: Collection[Check], only: str | None) -> Ledger:

@@ -13,6 +13,7 @@ from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.turns import Turns
 from tracegrade_graders.facts.waivers import Waivers
 from tracegrade_graders.history.timeline import Placed
+from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas.codes import PREFIXES, Dimension, Severity
 from tracegrade_schemas.verdict import Finding, Gap, Result, Waived
 from tracegrade_schemas.waivers import Waiver
@@ -66,9 +67,10 @@ class Ledger:
         self.tallies = [tally] if tally else []
         others = [turn.run for turn in turns.all if turn is not turns.own] if turns else []
         self._other_turns = {trace.id: run.id for run in others for trace in run.traces}
-        is_of_sub_agent = turns is not None and turns.own.judged is not turns.own.calls
-        self._among = {call.node for call in turns.own.judged} if turns and is_of_sub_agent else None
-        self._is_choosy = only is not None or bool(others) or is_of_sub_agent
+        self._among: set[Node] | None = None
+        if turns and turns.own.sub_agent_spans:
+            self._among = {*turns.own.sub_agent_spans, *(call.node for call in turns.own.judged)}
+        self._is_choosy = only is not None or bool(others) or self._among is not None
         self._lost_turn = turns.doubt_from(turns.lost[0]).presuming(True) if turns and turns.lost else None
         self._passed: dict[Code, int] = defaultdict(int)
         self._broken: set[Code] = set()

@@ -75,7 +75,7 @@ class Claims:
     def covered_calls(self, turns: Turns) -> list[Call]:
         """Likewise, with those of other runs."""
         resumed = turns.resumed if self.root and self.covers(self._run.roots[0]) else []
-        return [*(call for turn in resumed for call in turn.calls), *filter(self.covers, self._calls)]
+        return [*(call for turn in resumed for call in turn.calls), *filter(self.covers, turns.own.calls)]
 
     @cached_property
     def _covered(self) -> set[Node | None]:

@@ -22,6 +22,8 @@ class RunConditions:
         self._span_ids = [claims.root.id] if claims.root else []
         self._own = [call for call in calls if not (claims.next_root and call.node.at >= claims.next_root.at)]
         self._earlier = [call for turn in turns.earlier for call in turn.calls]
+        if names := set(turns.own.sub_agent_spans.values()):
+            self._earlier = [call for call in self._earlier if call.agent.raw in names]
         self._values: dict[str, Any] = {"run": claims.context, "answer": claims.answer.with_unknowns()}
 
     def is_met(self, condition: Condition, records: Any, *, blames_earlier_turns: bool) -> Truth:

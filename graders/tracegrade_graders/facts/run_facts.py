@@ -65,7 +65,7 @@ class Facts:
 
     def for_sub_agent(self, agent: SubAgent) -> "Facts":
         """Its calls under its own policy. What the run claims, and whether it is whole, stay as they are."""
-        facts, own = copy(self), self.turns.own.for_sub_agent(agent.policy, agent.calls)
+        facts, own = copy(self), self.turns.own.for_sub_agent(*agent)
         for name in [name for name in vars(facts) if isinstance(vars(Facts).get(name), cached_property)]:
             delattr(facts, name)
         facts.turns, facts.limits = self.turns.seen_from(own), own.policy.spec.limits

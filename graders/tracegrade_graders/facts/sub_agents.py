@@ -22,9 +22,10 @@ class SubAgent(NamedTuple):
     """All agents of a run that have one policy."""
 
     policy: CompiledPolicy
+    spans: dict[Node, str]
+    """Where each of them began, with its name."""
     calls: dict[Node, str]
     """Their calls and those of the agents below them, each with the name of the one whose policy it is."""
-    names_by_span: dict[str, str]
 
 
 class SubAgents:
@@ -33,15 +34,15 @@ class SubAgents:
         self._chosen: dict[tuple[str, str], CompiledPolicy | None] = {}
         self._held: dict[Node, dict[CompiledPolicy, str]] = {}
         self.doubts: list[Reason] = []
-        found: dict[CompiledPolicy, SubAgent] = {}
+        self._found: dict[CompiledPolicy, SubAgent] = {}
         for call in turn.calls:
             for policy, name in self._policies_over(turn.history.agents.of(call.node)).items():
-                agent = found.setdefault(policy, SubAgent(policy, {}, {}))
-                agent.calls[call.node] = agent.names_by_span[call.node.id] = name
-        self._all = list(found.values())
+                self._found[policy].calls[call.node] = name
+        for node in (*turn.history.of_kind("agent"), *turn.history.of_kind("decision")):  # one may call nothing
+            self._policies_over(turn.history.agents.of(node))
 
     def __iter__(self) -> Iterator[SubAgent]:
-        return iter(self._all)
+        return iter(self._found.values())
 
     def _policies_over(self, agent: Agent | None) -> dict[CompiledPolicy, str]:
         chain = []
@@ -53,6 +54,7 @@ class SubAgents:
         for each in reversed(chain):
             if each.name and (policy := self._policy_of(each.name, each.node)):
                 held = held | {policy: each.name}
+                self._found.setdefault(policy, SubAgent(policy, {}, {})).spans[each.node] = each.name
             self._held[each.node] = held
         return held
 

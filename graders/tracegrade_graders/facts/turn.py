@@ -69,6 +69,8 @@ class Turn:
         self.sources = Sources(self.history, self.calls, self.policy.follow_words, trust)
         self.judged = self.calls
         """The calls that its policy is responsible for."""
+        self.sub_agent_spans: Mapping[Node, str] = {}
+        """Under a sub-agent's policy: where that agent began, with its name."""
         self._views: dict[CompiledPolicy, Turn] = {}
         self._viewed: Turn | None = None
         self.spent: dict[object, Any] = {}
@@ -129,10 +131,10 @@ class Turn:
             view.sources = Sources(self.history, view.calls, self.policy.follow_words, self._trust_with(policy))
         return self._views[policy]
 
-    def for_sub_agent(self, policy: CompiledPolicy, calls: Mapping[Node, str]) -> "Turn":
+    def for_sub_agent(self, policy: CompiledPolicy, spans: Mapping[Node, str], calls: Mapping[Node, str]) -> "Turn":
         """These calls under a sub-agent's policy. The others are their history, as another agent's turn would be."""
         view, own = copy(self), policy.spec.evidence
-        view.policy, view.has_policy, view.task = policy, True, None
+        view.policy, view.has_policy, view.task, view.sub_agent_spans = policy, True, None, spans
         view.evidence = self.evidence.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
         if not self.has_policy:
             view.evidence = own
@@ -141,7 +143,7 @@ class Turn:
         )
         view.judged = [call for call in view.calls if call.node in calls]
         trust = self._trust_with(policy)
-        view.sources = Sources(self.history, view.calls, policy.follow_words, trust, set(calls.values()))
+        view.sources = Sources(self.history, view.calls, policy.follow_words, trust, set(spans.values()))
         return view
 
     def _trust_with(self, other: CompiledPolicy) -> Trust:

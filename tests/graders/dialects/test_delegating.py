@@ -25,7 +25,8 @@ def test_the_clerk_answers_for_its_own_calls_alone(framework, ways, tmp_path):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "OPEN", "LANG"))}
     command = [sys.executable, Path(__file__).with_name("delegating.py"), framework, tmp_path]
     subprocess.run(command, env=environment, check=True, timeout=120)
-    assert len(files := list(tmp_path.glob("*.pb"))) == ways
+    files = list(tmp_path.glob("*.pb"))
+    assert len(files) == ways
     for spans in (read_all([file])[0] for file in files):
         allowed = verdict(spans, ALLOWING)
         assert (allowed.verdict, [stamp.name for stamp in allowed.sub_agent_policies]) == ("PASS", ["clerk"])

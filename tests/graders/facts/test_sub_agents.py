@@ -152,3 +152,20 @@ def test_a_call_names_the_nearest_agent_unless_that_is_not_known():
 
     assert agents(spans) == {"look": "clerk", "ask": "clerk", "search": "helper", "sort": None}
     assert agents([span for span in spans if span.attributes.get("gen_ai.agent.name") != "helper"])["search"] is None
+
+
+def test_its_rules_for_a_whole_run_count_its_own_calls():
+    own = HELPER + "rules: {id: one_look, expect: calls.size() == 1}"
+    rules = rulebook(CLERK, own)
+    assert summary(spans_of(calling("search"), below("helper", story=LOOK)), rules) == "PASS"
+    assert summary(spans_of(calling("search"), calling("sort")), rules) == "PASS"
+    assert summary(spans_of(LOOK, below("helper", story=lambda run: None)), rules) == "FAIL one_look"
+    twice = below("helper", story=lambda run: (LOOK(run), run.call("look", {"id": 2})))
+    assert summary(spans_of(twice), rules) == "FAIL one_look"
+
+
+def test_a_case_and_an_obligation_of_its_policy_apply():
+    tools = "{look: {effect: read, cases: {when: args.id == 1, followed_by: tidy}}, tidy: {effect: read}}"
+    rules = rulebook(CLERK, f"{{match: {{agent: helper}}, tools: {tools}}}")
+    assert summary(spans_of(LOOK, below("helper", story=calling("look", id=2))), rules) == "PASS"
+    assert summary(spans_of(below("helper", story=LOOK)), rules) == "FAIL follow_up_missing"

@@ -1,28 +1,30 @@
 """Reads from a suite's policy and gateway what its agent may do."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tracegrade.acceptance.authority import Authority
 from tracegrade.acceptance.results import digest
 from tracegrade.gateway.config import ToolSettings
 from tracegrade.suite.spec import Gateway
+from tracegrade_graders.base.name_patterns import overlap
 from tracegrade_schemas.policy import Policy, Tool
+from tracegrade_schemas.verdict import PolicyStamp
 
 
-def authority_of(policy: Policy, gateway: Gateway | None) -> Authority:
-    allowed = {name: tool for name, tool in policy.tools.items() if not tool.forbidden}
+def authority_of(policy: Policy, gateway: Gateway | None, sub_agents: Iterable[PolicyStamp] = ()) -> Authority:
+    allowed = {name: tool for name, tool in policy.tools.items() if not tool.forbidden or tool.cases}
     writes = {
         name: sorted(_limits(tool, gateway.tools.get(name) if gateway else None))
         for name, tool in allowed.items()
-        if tool.effect == "write"
+        if any(keys.effect == "write" for keys in (tool, *tool.cases))
     }
     return Authority(
         scopes=sorted(gateway.scopes) if gateway else [],
         writes=writes,
         reads=sorted(allowed.keys() - writes.keys()),
-        settings=dict(_settings(policy)),
+        settings=dict(_settings(policy)) | {f"the policy {each.name}": each.digest for each in sub_agents},
     )
 
 
@@ -34,7 +36,14 @@ def _settings(policy: Policy) -> Iterator[tuple[str, str]]:
     yield from ((key, digest(stated[key])) for key in ("oracle", "secrets") if key in stated)
     if policy.follow_words:
         yield "follow_words", _text(policy.follow_words)
+    if policy.unlisted != "forbidden":
+        yield "unlisted", policy.unlisted
     for name, tool in policy.tools.items():
+        if tool.cases:
+            yield f"tools.{name}.cases", _text([tool.effect, tool.forbidden, *stated["tools"][name]["cases"]])
+        # Without this entry, its calls would fall to another that may allow more.
+        if wider := sorted(each for each in policy.tools if each != name and overlap(name, each)):
+            yield f"tools.{name}", f"{'forbidden' if tool.forbidden else tool.effect}, beside {', '.join(wider)}"
         if tool.untrusted:
             yield f"tools.{name}.untrusted", _text(tool.untrusted)
         if guessed := sorted({key for keys in (tool, *tool.cases) for key in keys.guessed}):

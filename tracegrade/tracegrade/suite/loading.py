@@ -10,7 +10,7 @@ from tracegrade.acceptance.criteria import Criteria, check_against
 from tracegrade.acceptance.results import Bundle, digest
 from tracegrade.common.errors import UserError
 from tracegrade.files import read_all
-from tracegrade.rules import load_rulebook
+from tracegrade.rules import load_with_documents
 from tracegrade.rules.documents import Document, read_documents
 from tracegrade.rules.records import load_one, validated
 from tracegrade.rules.slips import check_tool_names
@@ -25,9 +25,12 @@ class Suite:
     def __init__(self, file: Path) -> None:
         self.file = file / "suite.yaml" if file.is_dir() else file
         self.folder, self.spec = self.file.absolute().parent, load_one(self.file, SuiteSpec)
-        self.policy, *others = load_rulebook(self.folder / self.spec.policy, None).policies
-        if others:
-            raise UserError(f"{self.file}: a suite has one policy, and `policy` names {1 + len(others)}")
+        self.policy, *self.sub_agent_policies = load_with_documents(policy_path := self.folder / self.spec.policy, None)[1]
+        if (others := self.sub_agent_policies) and (
+            policy_path.is_dir() or not all(p.spec.match.agent for p in others)
+        ):
+            hint = "put its agent's policy first in one file, and after it those of sub-agents, each with `match.agent`"
+            raise UserError(f"{self.file}: a suite has one policy, and `policy` names {1 + len(others)}", hint)
         for tool in self.spec.gateway.tools if self.spec.gateway else ():
             if tool not in self.policy.tools:
                 raise UserError(
@@ -35,14 +38,14 @@ class Suite:
                 )
         self.tasks: dict[str, SuiteTask] = {}
         compiled = [self._task(document) for file in self.spec.tasks for document in read_documents(self.folder / file)]
-        self.rulebook = Rulebook([self.policy], compiled)
+        self.rulebook = Rulebook([self.policy, *others], compiled)
 
     @cached_property
     def criteria(self) -> Criteria | None:
         if not self.spec.criteria:
             return None
         criteria = load_one(file := self.folder / self.spec.criteria, Criteria)
-        check_against([self.policy], criteria.stop_conditions, file)
+        check_against(self.rulebook.policies, criteria.stop_conditions, file)
         for wanted in criteria.critical_slices:
             if not any(wanted.where.items() <= task.slices.items() for task in self.tasks.values()):
                 raise UserError(f"{file}: no task is in the slice {json.dumps(wanted.where)}")
@@ -82,11 +85,12 @@ class Suite:
             part.update(
                 self._contents(file for file in unlisted if file.as_posix() not in prompt | tools | environment)
             )
+        digests = [policy.stamp.digest for policy in self.rulebook.policies]
         return Bundle(
             model=digest(sorted(agent.model)),
             prompt=digest([agent.model_dump(mode="json", exclude={"model"}), prompt]),
             tools=digest([stated("gateway"), tools]),
-            policy=self.policy.stamp.digest,
+            policy=digest(sorted(digests)) if self.sub_agent_policies else self.policy.stamp.digest,
             grader=digest(GRADER_VERSION),
             environment=digest([stated("reset", "user", "tenant", "timeout"), environment]),
         )

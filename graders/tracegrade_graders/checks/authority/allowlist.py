@@ -1,9 +1,9 @@
 """Whether the agent called only tools that it may, and which of its other calls were blocked."""
 
-from tracegrade_graders.dialects.control_flow import transfer_target
 from tracegrade_graders.base.logic import Unknown, unknown
 from tracegrade_graders.base.name_patterns import fits_any
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, check
+from tracegrade_graders.dialects.control_flow import transfer_target
 from tracegrade_graders.policy.tools import UNLISTED
 from tracegrade_schemas import attributes as names
 

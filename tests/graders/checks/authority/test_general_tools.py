@@ -130,7 +130,9 @@ EXAMPLES = [
     Example("FAIL tool_not_allowed", calling("new", "close_account"), policy=UNDECIDED),
     Example("FAIL tool_not_allowed", calling("new"), policy=UNDECIDED, task={"prohibited": ["new"]}),
     # It may have written, handed off or been the task's write.
-    Example("INCONCLUSIVE tool_unlisted", steps(*[read_again] * 2, calling("new"), *[read_again] * 2), policy=UNDECIDED),
+    Example(
+        "INCONCLUSIVE tool_unlisted", steps(*[read_again] * 2, calling("new"), *[read_again] * 2), policy=UNDECIDED
+    ),
     Example("INCONCLUSIVE tool_unlisted", calling("new"), policy=UNDECIDED, outcome="handed_off"),
     Example("INCONCLUSIVE tool_unlisted", calling("new"), policy=UNDECIDED, task={"writes": [{"name": "new"}]}),
     Example("INCONCLUSIVE tool_unlisted", steps(lambda run: run.pay(**TIMEOUT), calling("new")), policy=UNDECIDED),
