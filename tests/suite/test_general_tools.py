@@ -17,7 +17,12 @@ POLICY = "include: shared.yaml\n---\n{name: clerk, match: {agent: clerk}, tools:
 
 
 def recorded(folder, old="", new=""):
-    files = {"suite": SUITE, "policy": POLICY, "shared": SHARED, "tasks": "{id: t, request: Hello., outcomes: completed}"}
+    files = {
+        "suite": SUITE,
+        "policy": POLICY,
+        "shared": SHARED,
+        "tasks": "{id: t, request: Hello., outcomes: completed}",
+    }
     for name, text in files.items():
         (folder / f"{name}.yaml").write_text(text.replace(old, new))
     suite = Suite(folder)
