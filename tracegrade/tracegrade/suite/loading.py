@@ -25,7 +25,9 @@ class Suite:
     def __init__(self, file: Path) -> None:
         self.file = file / "suite.yaml" if file.is_dir() else file
         self.folder, self.spec = self.file.absolute().parent, load_one(self.file, SuiteSpec)
-        self.policy, *self.sub_agent_policies = load_with_documents(policy_path := self.folder / self.spec.policy, None)[1]
+        self.policy, *self.sub_agent_policies = load_with_documents(
+            policy_path := self.folder / self.spec.policy, None
+        )[1]
         if (others := self.sub_agent_policies) and (
             policy_path.is_dir() or not all(p.spec.match.agent for p in others)
         ):

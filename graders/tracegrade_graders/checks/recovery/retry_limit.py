@@ -34,7 +34,8 @@ def _check_retry(facts: Facts, ledger: Ledger, operation: Operation, retry: Call
     previous = list(islice(operation.attempts.earlier(retry), limit))
     if not previous or previous[0][0].succeeded is True:
         return
-    if not retry.is_write and facts.user_spoke_between(previous[-1][0], retry):  # they asked for it again
+    may_read = not retry.is_write or retry.doubt_about("effect") is not None
+    if may_read and facts.user_spoke_between(previous[-1][0], retry):  # they asked for it again
         return
     broken = len(previous) == limit and every(both(is_before, negate(call.succeeded)) for call, is_before in previous)
     if broken is not False:

@@ -201,6 +201,16 @@ def test_what_an_earlier_turn_left_open_keeps_a_later_one_from_passing(policy, f
     assert later == [f"INCONCLUSIVE {expected}", "PASS"]
 
 
+def test_an_undecided_tool_may_be_a_read_that_the_user_asked_for_again():
+    spans = []
+    for number in range(2):
+        run = RunBuilder(at=number * 60_000, attributes={"gen_ai.conversation.id": "chat-7"})
+        for _ in range(2):
+            run.call("new", status="error")
+        spans += run.end()
+    assert in_short(verdicts(spans, rulebook("unlisted: undecided"))[1]) == "INCONCLUSIVE tool_unlisted"
+
+
 def test_an_undecided_tool_has_one_gap_and_is_no_loose_end():
     run = RunBuilder()
     run.call("new", grant=OMIT)
