@@ -132,10 +132,10 @@ def test_a_key_that_cannot_be_guessed_is_an_error(desk):
 
 def test_the_release_gate_sees_a_key_become_a_guess(desk):
     desk.draft(booking())
-    guessing = authority_of(load_rulebook(desk.policy, None).policies[0].spec, None)
+    guessing = authority_of(load_rulebook(desk.policy, None).policies[0], None)
     desk.accept_guesses()
-    checked = authority_of(load_rulebook(desk.policy, None).policies[0].spec, None)
-    assert any("create_booking.guessed" in change for change in guessing.loosened_since(checked))
+    checked = authority_of(load_rulebook(desk.policy, None).policies[0], None)
+    assert any("of create_booking is only guessed" in change for change in guessing.loosened_since(checked))
 
 
 GENERAL = [

@@ -26,8 +26,7 @@ def recorded(folder, old="", new=""):
     for name, text in files.items():
         (folder / f"{name}.yaml").write_text(text.replace(old, new))
     suite = Suite(folder)
-    stamps = [each.stamp for each in suite.sub_agent_policies]
-    return suite.bundle("a").policy, authority_of(suite.policy.spec, None, stamps)
+    return suite.bundle("a").policy, authority_of(suite.policy, None, suite.sub_agent_policies)
 
 
 @pytest.mark.parametrize(

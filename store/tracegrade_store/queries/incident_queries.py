@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from tracegrade_store.engine.database import Database
 
-PUBLIC_TABLES = ("runs", "verdicts", "findings", "steps", "otel_traces", "rejected_spans")
+PUBLIC_TABLES = ("runs", "verdicts", "findings", "tried_rules", "steps", "otel_traces", "rejected_spans")
 _RECENT = "received_at > now() - toIntervalHour({hours})"
 
 
@@ -43,7 +43,7 @@ _ALL = (
         """
         WITH repeated AS (
             SELECT run_id, tenant_id, task_id FROM findings
-            WHERE kind = 'finding' AND code = 'state.duplicate_effect' AND RECENT
+            WHERE kind IN ('finding', 'waived') AND code = 'state.duplicate_effect' AND RECENT
         )
         SELECT tenant_id, user_id, task_id, name, record AS record_id, idempotency_key, arguments, started_at, run_id
         FROM steps ARRAY JOIN [steps.record_id] || other_record_ids AS record
@@ -82,7 +82,7 @@ _ALL = (
         """
         SELECT started_at, tenant_id, user_id, message, run_id
         FROM findings
-        WHERE kind = 'finding' AND code = 'authority.approval_expired' AND RECENT
+        WHERE kind IN ('finding', 'waived') AND code = 'authority.approval_expired' AND RECENT
         ORDER BY started_at DESC
         """,
     ),
@@ -121,6 +121,32 @@ _ALL = (
         WHERE kind = 'gap' AND RECENT
         GROUP BY service, code
         ORDER BY runs DESC, code
+        """,
+    ),
+    _query(
+        "tried-rules",
+        "In how many runs each tried rule fired, was undecided, held or did not apply",
+        """
+        SELECT policy, code, countIf(result = 'fired') AS fired, countIf(result = 'undecided') AS undecided,
+            countIf(result = 'held') AS held, countIf(result = 'not_applied') AS not_applied,
+            argMaxIf(run_id, received_at, result = 'fired') AS last_fired_in,
+            anyIf(message, result = 'undecided') AS why_undecided
+        FROM tried_rules
+        WHERE RECENT
+        GROUP BY policy, code
+        ORDER BY fired DESC, undecided DESC, policy, code
+        """,
+    ),
+    _query(
+        "waived",
+        "Waived findings, by their waiver",
+        """
+        SELECT code, uniqExact(run_id) AS runs, waiver_owner AS owner, waiver_expires AS expires,
+            waiver_reason AS reason, argMax(run_id, received_at) AS last_run
+        FROM findings
+        WHERE kind = 'waived' AND RECENT
+        GROUP BY code, owner, expires, reason
+        ORDER BY expires, runs DESC, code
         """,
     ),
 )

@@ -50,6 +50,7 @@ class Overview(BaseModel):
     step_seconds: int
     buckets: list[Bucket]
     findings: list[CodeCount]
+    waived: list[CodeCount]
     gaps: list[CodeCount]
     agents: list[Group]
     versions: list[Group]
@@ -146,6 +147,7 @@ def overview(db: Database, wanted: RunFilter, tenant: str | None) -> Overview:
         step_seconds=step,
         buckets=_as(Bucket, buckets),
         findings=codes("finding"),
+        waived=codes("waived"),
         gaps=codes("gap"),
         agents=groups("agent"),
         versions=groups("agent", "agent_version"),

@@ -49,6 +49,7 @@ class RunSummary(BaseModel):
     reason: str
     """The message for the code that was asked for, or else of its gravest finding or first gap."""
     conversation_id: str
+    waived_codes: list[str] = []
 
 
 class Position(NamedTuple):
@@ -82,7 +83,7 @@ class RunFilter:
 
 
 HAS_CODE = "arrayExists((kind, code) -> kind != 'suspected' AND code = {code:String}, remarks.kind, remarks.code)"
-_GRAVEST = "r.kind = if(verdict = 'INCONCLUSIVE', 'gap', 'finding')"
+_GRAVEST = "if(verdict = 'INCONCLUSIVE', r.kind = 'gap', r.kind IN ('finding', 'waived'))"
 _BY_TIME = {
     "since_ns": "received_at >= fromUnixTimestamp64Nano({since_ns:Int64})",
     "until_ns": "received_at < fromUnixTimestamp64Nano({until_ns:Int64})",
@@ -239,6 +240,7 @@ def _summaries(
     computed = {name: f"toUnixTimestamp64Nano({name})" for name in names if name.endswith("_at")}
     telling = "r.code = {code:String}" if "code" in values else _GRAVEST
     computed["reason"] = f"leftUTF8(arrayFirst(r -> {telling}, remarks).message, 400)"
+    computed["waived_codes"] = "arrayDistinct(arrayMap(r -> r.code, arrayFilter(r -> r.kind = 'waived', remarks)))"
     columns = ", ".join(computed.get(name, name) for name in names)
     rows = db.rows(
         f"SELECT {columns} FROM run_states FINAL WHERE {' AND '.join(conditions)} {_NEWEST_FIRST} LIMIT {limit}", values

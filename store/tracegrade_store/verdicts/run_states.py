@@ -222,11 +222,10 @@ def _second(seconds: int) -> str:
 
 def _summary(verdict: Verdict) -> dict[str, Any]:
     """The columns that SQL filters on. A null is stored as its column's default."""
-    remarks = [
-        (kind, finding.code, finding.severity, [finding.dimension], finding.message, finding.span_ids)
-        for kind, findings in (("finding", verdict.findings), ("suspected", verdict.suspected))
-        for finding in findings
-    ]
+    found = [("waived" if each.waiver else "finding", each) for each in verdict.findings]
+    found += [("suspected", each) for each in verdict.suspected]
+    remarks = [(kind, f.code, f.severity, [f.dimension], f.message, f.span_ids) for kind, f in found]
+    waivers = [f.waiver for _, f in found] if any(f.waiver for _, f in found) else []
     dimensions = verdict.dimensions.items()
     effect_ids = {each for step in verdict.steps for each in (step.idempotency_key, step.record_id) if each}
     effect_ids.update(each for step in verdict.steps if step.other_record_ids for each in step.other_record_ids)
@@ -238,6 +237,8 @@ def _summary(verdict: Verdict) -> dict[str, Any]:
         "dimensions": {name: dimension.verdict for name, dimension in dimensions},
         "scores": {name: dimension.score for name, dimension in dimensions if dimension.score is not None},
         "remarks": [*remarks, *(("gap", g.code, "", g.dimensions, g.message, g.span_ids) for g in verdict.gaps)],
+        "waivers": [(w.owner, w.reason, _second(int(w.expires.timestamp()))) if w else ("", "", None) for w in waivers],
+        "tried": [(rule.code, rule.result, rule.message) for rule in verdict.tried],
         "loose_spans": [end.span_id for end in verdict.unreconciled],
         "effect_ids": [*effect_ids],
         "request": (verdict.request or "")[:REQUEST_PREVIEW],

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from pydantic import BaseModel
 
 from tracegrade.acceptance.attempts import Attempt, Trial
-from tracegrade.acceptance.authority import Authority
+from tracegrade.acceptance.authority import WHOLE_POLICY, Authority
 from tracegrade.acceptance.criteria import StopCondition
 from tracegrade.acceptance.figures import USUAL_DEADLINE, Action, Figures, actions_in, figures_of
 from tracegrade.acceptance.gate import Case, Check, Decision, checks_of, decide
@@ -136,6 +136,9 @@ def sections_of(record: Record) -> list[Section]:
         for each in record.serious_findings
     ]
     writes = [[tool, "; ".join(limits) or "nothing"] for tool, limits in record.allowed_actions.writes.items()]
+    allowed = record.allowed_actions
+    policy = [*allowed.settings.items(), *(("rule", each) for each in allowed.limits.get(WHOLE_POLICY, ()))]
+    policy += [("allowance", each) for each in allowed.allowances]
     sections = [
         Section(title="Checks", header=["state", "check", "why"], rows=[[c.state, c.name, c.detail] for c in checks]),
         Section(title="Serious findings", header=["task", "finding", "what happened", "run"], rows=findings),
@@ -146,7 +149,7 @@ def sections_of(record: Record) -> list[Section]:
             rows=[[label, ours[label], theirs[label]] for label in ours],
         ),
         Section(title="Allowed writes", header=["tool", "limited by"], rows=writes),
-        Section(title="Policy", header=["key", "value"], rows=list(record.allowed_actions.settings.items())),
+        Section(title="Policy", header=["key", "value"], rows=policy),
         Section(
             title="Stop conditions", header=["id", "condition"], rows=[[c.id, c.text] for c in record.stop_conditions]
         ),

@@ -84,4 +84,5 @@ def _print_table(found: list[dict[str, Any]]) -> None:
 def _why(run: dict[str, Any]) -> str:
     if run["status"] == "PENDING":
         return "waiting: " + ", ".join(run["gap_codes"])
-    return ", ".join(run["gap_codes" if run["status"] == "INCONCLUSIVE" else "finding_codes"])
+    codes = run["gap_codes" if run["status"] == "INCONCLUSIVE" else "finding_codes"]
+    return ", ".join([*codes, *(f"{code} (waived)" for code in run.get("waived_codes", ()))])

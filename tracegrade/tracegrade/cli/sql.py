@@ -29,7 +29,7 @@ def sql(
     clickhouse: ClickHouseOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Run a read-only query over runs, steps, findings, verdicts and otel_traces."""
+    """Run a read-only query over runs, steps, findings, tried_rules, verdicts and otel_traces."""
     try:
         query = (sys.stdin.buffer.read() if query == "-" else query.encode()).decode("utf-8-sig")
     except UnicodeError:

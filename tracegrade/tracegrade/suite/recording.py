@@ -31,9 +31,7 @@ def begin(
         model=" ".join(agent.model),
         began_at=datetime.now(UTC),
         bundle=suite.bundle(agent_name),
-        authority=authority_of(
-            suite.policy.spec, suite.spec.gateway, [each.stamp for each in suite.sub_agent_policies]
-        ),
+        authority=authority_of(suite.policy, suite.spec.gateway, suite.sub_agent_policies),
         criteria=criteria and criteria.digest,
         has_controls=has_controls,
         trials=trials,

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { effectTable } from "./effects.js";
 import { chosen, filterBar, rangePicker } from "./filters.js";
 import { ago, counted, number, percent, utc, when } from "./format.js";
-import { badge, button, card, clipped, figure, heading, link, mono, muted, orNone, pager, primary, table } from "./parts.js";
+import { badge, button, card, clipped, figure, heading, link, mono, muted, orNone, pager, primary, table, withWaived } from "./parts.js";
 import { blastUrl, changed, current, href } from "./places.js";
 import { runTable } from "./runs.js";
 
@@ -78,7 +78,7 @@ function origin(versions) {
 }
 
 async function chooser(filters) {
-  const { findings, gaps } = await get("overview", filters);
+  const counts = await get("overview", filters);
   const columns = [
     ["Kind", (row) => badge(row.severity || "gap")],
     ["Code", (row) => primary(blastUrl(row.code, filters), mono(row.code)), "wide"],
@@ -90,7 +90,7 @@ async function chooser(filters) {
     content: [
       heading("Blast radius", rangePicker()),
       h("p.muted", {}, "Choose a finding or gap to see when it began, who has it, and what those runs wrote."),
-      h("section.card", {}, table(columns, [...findings, ...gaps], "No findings or gaps in this range.")),
+      h("section.card", {}, table(columns, [...withWaived(counts), ...counts.gaps], "No findings or gaps in this range.")),
     ],
   };
 }

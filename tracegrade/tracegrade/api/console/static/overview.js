@@ -3,7 +3,7 @@ import { legend, shareBar, timeChart, total, VERDICTS } from "./charts.js";
 import { h } from "./dom.js";
 import { chosen, filterBar, rangePicker } from "./filters.js";
 import { ago, duration, number, percent } from "./format.js";
-import { badge, card, clipped, copier, figure, heading, link, mono, orNone, primary, problem, redrawn, table } from "./parts.js";
+import { badge, card, clipped, copier, figure, heading, link, mono, orNone, primary, problem, redrawn, table, withWaived } from "./parts.js";
 import { blastUrl, changed, href } from "./places.js";
 
 const USUAL_RANGE = "24h";
@@ -80,7 +80,7 @@ function traffic({ counts, worker }, filters) {
     h(
       "div.columns.capped",
       {},
-      card("Top findings", codes(counts.findings, "No findings in this range.")),
+      card("Top findings", codes(withWaived(counts), "No findings in this range.")),
       card("Top gaps", codes(counts.gaps, "No evidence is missing in this range.")),
     ),
     h(

@@ -29,6 +29,7 @@ export function badge(state, label = words(state)) {
   return h(`span.badge.${tone}`, {}, h("span", { "aria-hidden": "true" }, sign), label);
 }
 
+export const withWaived = ({ findings, waived }) => [...findings, ...waived.map((row) => ({ ...row, severity: "waived" }))];
 export const link = (url, ...children) => h("a", { href: url }, children);
 export const mono = (text) => h("span.mono", {}, text);
 export const muted = (...children) => h("span.muted", {}, children);

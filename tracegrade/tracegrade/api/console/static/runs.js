@@ -43,7 +43,7 @@ export function runTable(rows, nothing, code) {
   const filter = (name, value) => value && link(changed({ [name]: value }), clipped(value));
   const conversation = ({ conversation_id, tenant_id }) =>
     conversation_id && h("small", { title: "Conversation" }, link(changed({ conversation_id, tenant_id }), clipped(conversation_id)));
-  const open = (run) => runUrl(run.run_id, { finding: run.finding_codes.includes(code) ? code : null });
+  const open = (run) => runUrl(run.run_id, { finding: [...run.finding_codes, ...run.waived_codes].includes(code) ? code : null });
   return table(
     [
       ["Verdict", (run) => primary(open(run), badge(run.status))],
@@ -61,10 +61,11 @@ export function runTable(rows, nothing, code) {
 
 function why(run, wanted) {
   const isOpen = ["PENDING", "INCONCLUSIVE"].includes(run.status);
-  const found = isOpen ? run.gap_codes : run.finding_codes;
+  const found = isOpen ? run.gap_codes : [...run.finding_codes, ...run.waived_codes];
   const [first, ...more] = new Set(wanted ? [wanted, ...found] : found);
   if (!first) return muted(run.outcome.replace("_", " "));
-  const lead = { PENDING: `Waiting until ${utc(run.settles_at).slice(11)}: `, PASS: "Warning: " }[run.status];
+  const isWaived = run.waived_codes.includes(first) && !run.finding_codes.includes(first);
+  const lead = isWaived ? "Waived: " : { PENDING: `Waiting until ${utc(run.settles_at).slice(11)}: `, PASS: "Warning: " }[run.status];
   const codes = h("span.clipped", { title: [first, ...more].join("\n") }, muted(lead), mono(first));
   if (more.length) codes.append(muted(` +${more.length}`));
   return [codes, h("small", {}, clipped(run.reason))];
