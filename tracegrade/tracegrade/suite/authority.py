@@ -31,7 +31,9 @@ _DEMANDS = ("scope", "approval", "confirmation", "arguments", "result", "asked_w
 _TOOL_KEYS_READ_APART = ("effect", "forbidden", "untrusted", "guessed", "repeatable", "open_to")
 
 
-def authority_of(compiled: CompiledPolicy, gateway: Gateway | None, sub_agents: Sequence[CompiledPolicy] = ()) -> Authority:
+def authority_of(
+    compiled: CompiledPolicy, gateway: Gateway | None, sub_agents: Sequence[CompiledPolicy] = ()
+) -> Authority:
     policy = compiled.spec
     authority = Authority(
         scopes=sorted(gateway.scopes) if gateway else [],
