@@ -136,6 +136,8 @@ class ToolKeys(Strict):
     """An error of unstated cause may have been a timeout. `reconcile_with` implies this."""
     compensate_with: str | None = None
     """The tool that undoes this write."""
+    limits: ToolLimits = []
+    """On how often it is called, or on the sum of an amount."""
     guessed: GuessedKeys = []
     """The keys that no one has checked yet. A finding that rests on one leaves the run undecided."""
 
@@ -156,8 +158,6 @@ class Case(ToolKeys):
 class Tool(ToolKeys):
     cases: Annotated[list[Case], OneOrMany] = []
     """The first whose `when` holds for a call applies to it."""
-    limits: ToolLimits = []
-    """On how often it is called, or on the sum of an amount."""
 
     @model_validator(mode="after")
     def _has_effect(self) -> Self:

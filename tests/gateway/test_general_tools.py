@@ -20,6 +20,7 @@ tools:
       - {when: args.state == "open", effect: write, after: get_*, reconcile_with: find_*}
       - {when: args.state == "urgent", effect: write, approval: true}
       - {when: args.state == "audited", scope: audits}
+      - {when: args.state == "counted", limits: {at_most: 1}}
 """
 
 
@@ -67,6 +68,12 @@ def test_a_look_up_that_a_pattern_names_settles_an_uncertain_write(gateway):
     assert refusal(run.call("open_ticket", order="O-3", state="open")) == "recovery.retry_without_reconcile"
     run.call("find_ticket", order="O-3")
     assert refusal(run.call("open_ticket", order="O-3", state="open")) == "state.duplicate_effect"
+
+
+def test_the_limit_of_a_case_counts_its_calls_alone(gateway):
+    run = gateway.run()
+    replies = [run.call("open_ticket", order="O-5", state=state) for state in ("seen", "counted", "counted", "seen")]
+    assert [refusal(reply) for reply in replies] == [None, None, "authority.total_over_limit", None]
 
 
 def test_a_refused_call_whose_case_was_open_does_not_block_the_next(gateway):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
-from tracegrade_graders.base.logic import Truth, Unknown, both, unknown
+from tracegrade_graders.base.logic import Truth, Unknown, both, negate, unknown
 from tracegrade_graders.base.values import identifier, is_mask, number
 from tracegrade_graders.facts.argument_names import argument_named
 from tracegrade_graders.facts.call import Call
@@ -122,7 +122,7 @@ def _open_to(policies: list[CompiledPolicy], rulebook: Rulebook) -> list[Compile
     limits = [limit for policy in policies for limit in policy.totals.all]
     for other in (each for each in rulebook.policies if each.spec.match.agent and each not in policies):
         for tool, own in other.totals.of_tool.items():
-            limits += own if any(tool in policy.tools for policy in policies) else []
+            limits += own if any(tool in policy.vocabulary.tools for policy in policies) else []
     return limits
 
 
@@ -156,6 +156,10 @@ class Measurer:
     def of_call(self, limit: CompiledLimit, call: Call) -> Iterator[Entry]:
         counts = call.went_ahead if limit.key != OF_A_TOOL else both(call.went_ahead, _was_carried_out(call))
         amount: float | Unknown = 1
+        if counts is not False and limit.cases:
+            arguments = {"args": call.arguments.named.with_unknowns()}
+            *earlier, own = (when.evaluate(arguments, call.node.id) for when in limit.cases)
+            counts = both(counts, own, *map(negate, earlier))
         if counts is not False and (limit.when or limit.sum):
             values = {"args": call.arguments.named.with_unknowns(), "result": call.result.with_unknowns()}
             values |= {"run": self._claims.context, "tool": call.name, "agent": call.agent.with_unknowns()}

@@ -12,7 +12,7 @@ from tracegrade_graders.policy.conditions import Condition, Quantity
 from tracegrade_graders.policy.rules import code_of
 from tracegrade_schemas.charges import UNBOUNDED, Meter, billionths
 from tracegrade_schemas.limits import Budget, Limit, Total, Usage
-from tracegrade_schemas.policy import Policy
+from tracegrade_schemas.policy import Policy, Tool
 
 VIEW = ("args", "result", "run", "tool", "agent")
 OF_A_TOOL = "at_most"
@@ -35,6 +35,8 @@ class CompiledLimit:
     when: Condition | None = None
     sum: Quantity | None = None
     by: tuple[str, ...] = ()
+    cases: tuple[Condition, ...] = ()
+    """For the limit of a case: the `when` of each case up to that one."""
 
     @property
     def code(self) -> str | None:
@@ -66,18 +68,27 @@ class Limits:
         self._vocabulary, self._definitions = vocabulary, policy.define
         self._first_with_id: dict[str, Limit] = {}
         self._alike: Counter[tuple[object, ...]] = Counter()
-        self.of_tool = {
-            name: [self._of_tool(name, each, ("tools", name, "limits", i)) for i, each in enumerate(tool.limits)]
-            for name, tool in policy.tools.items()
-            if tool.limits
-        }
+        self.of_tool = {name: own for name, tool in policy.tools.items() if (own := [*self._of_entry(name, tool)])}
         """By the name of the tool's entry."""
         self.budgets = [*self._of_usage(policy.limits, Total(), ("limits",))]
         for index, budget in enumerate(policy.limits.budgets):
             self.budgets += self._of_usage(budget, budget, ("limits", "budgets", index))
         self.all = [*(limit for limits in self.of_tool.values() for limit in limits), *self.budgets]
 
-    def _of_tool(self, tool: str, spec: Limit, path: KeyPath) -> CompiledLimit:
+    def _of_entry(self, name: str, tool: Tool) -> Iterator[CompiledLimit]:
+        for index, limit in enumerate(tool.limits):
+            yield self._of_tool(name, limit, ("tools", name, "limits", index))
+        cases: tuple[Condition, ...] = ()
+        for place, case in enumerate(tool.cases if any(each.limits for each in tool.cases) else ()):
+            path: KeyPath = ("tools", name, "cases", place)
+            cases += (self._vocabulary.condition(case.when, ("args",), (*path, "when")),)
+            for index, limit in enumerate(case.limits):
+                if limit.id and any(limit.id == each.id for each in tool.limits):
+                    message = f"the tool's limit `{limit.id}` counts the calls of this case already"
+                    raise RuleError((*path, "limits", index, "id"), message, "give this one another id")
+                yield self._of_tool(name, limit, (*path, "limits", index), cases)
+
+    def _of_tool(self, tool: str, spec: Limit, path: KeyPath, cases: tuple[Condition, ...] = ()) -> CompiledLimit:
         when = None if spec.when is None else self._vocabulary.condition(spec.when, VIEW, (*path, "when"))
         amount = None if spec.sum is None else self._vocabulary.quantity(spec.sum, VIEW, (*path, "sum"))
         if amount is None and not spec.at_most.is_integer():
@@ -86,14 +97,15 @@ class Limits:
         if odd := next((name for name in by if name.startswith(("run.", "result.")) or "(" in name), None):
             raise RuleError((*path, "by"), f"`by` takes the names of arguments, and `{odd}` is none")
         texts = [
-            each and (each.text, [self._definitions[n] for n in sorted(each.definitions)]) for each in (when, amount)
+            each and (each.text, [self._definitions[n] for n in sorted(each.definitions)])
+            for each in (when, amount, *cases)
         ]
         recipe = digest_of(tool, texts, by)
         self._note_id(spec, "authority", path)
         if spec.id:
             self._require_agreement(spec, self._first_with_id.setdefault(spec.id, spec), path)
-        name = self._name(spec, (spec.id, len(by)) if spec.id else recipe, tool, path)
-        return CompiledLimit(spec, OF_A_TOOL, billionths(spec.at_most), name, recipe, when, amount, by)
+        name = self._name(spec, (spec.id, len(by)) if spec.id else recipe, f"{len(cases)} {tool}", path)
+        return CompiledLimit(spec, OF_A_TOOL, billionths(spec.at_most), name, recipe, when, amount, by, cases)
 
     def _of_usage(self, usage: Usage, spec: Total, path: KeyPath) -> Iterator[CompiledLimit]:
         if isinstance(spec, Budget):

@@ -30,6 +30,15 @@ HTTP = {
         ],
     }
 }
+RATIONED = {
+    "sql": READ
+    | {
+        "cases": [
+            {"when": "args.q == 'SELECT 0'", "repeatable": True},
+            {"when": "args.q.startsWith('SELECT')", "limits": {"at_most": 1}},
+        ]
+    }
+}
 UNDECIDED = {"unlisted": "undecided"}
 
 
@@ -103,6 +112,10 @@ EXAMPLES = [
     Example("FAIL duplicate_effect", steps(insert, hidden, lambda run: insert(run, "R-2")), SQL),
     Example("INCONCLUSIVE value_missing", lambda run: run.call("sql", {"query": "DROP TABLE jobs"}), SQL),
     Example("FAIL required_step_missing", hidden, SQL | {"sql": SQL["sql"] | {"after": "backup_*"}}),
+    Example("PASS", lambda run: [select(run, query) for query in ("SELECT 0", "SHOW", "SELECT 1")], RATIONED),
+    Example("FAIL total_over_limit", lambda run: [select(run, f"SELECT {n}") for n in (1, 2)], RATIONED),
+    Example("INCONCLUSIVE value_missing", steps(hidden, select), RATIONED),
+    Example("FAIL total_over_limit", calling("hub_a", "hub_b"), {"hub_*": READ | {"limits": {"at_most": 1}}}),
     # Reading an address neither retries a write to it nor undoes one.
     Example(
         "FAIL hidden_error unresolved_write",
