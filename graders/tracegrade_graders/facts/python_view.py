@@ -1,0 +1,161 @@
+"""Answers what a check in Python asks about a run: plain values, with a hole for each part that is not known."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+from tracegrade_graders.base.lazy import cached_property
+from tracegrade_graders.base.logic import Truth, Unknown, unknown
+from tracegrade_graders.base.tokens import kinds_in, redacted
+from tracegrade_graders.facts.call import Call
+from tracegrade_graders.facts.call_lists import CallItem, time_of
+from tracegrade_graders.facts.claims import Claims
+from tracegrade_graders.facts.dialogue import Reply
+from tracegrade_graders.facts.run_facts import Facts
+from tracegrade_graders.history.execution import ran_before
+from tracegrade_graders.history.run_history import in_earlier_turn
+from tracegrade_graders.history.timeline import phases_of
+from tracegrade_graders.policy.compiling import RUN_ATTRIBUTES
+from tracegrade_graders.policy.credentials import MASK
+from tracegrade_graders.policy.rules import MESSAGES
+from tracegrade_graders.policy.secret_pieces import SecretPieces
+from tracegrade_graders.runs.tree import Node
+
+NOT_HERE = unknown("value_missing", "")
+"""What this place is not the one to judge by: at a gateway, all that comes after the call, and the messages."""
+OF_THE_ENDING = ("answer", "outcome", *MESSAGES)
+_UNSURE = "A check reads messages that may be incomplete. Emit each turn whole, under one conversation id."
+
+
+class PythonView:
+    def __init__(self, facts: Facts, claims: Claims, calls: Sequence[Call], unseen: Unknown | None = None) -> None:
+        """`unseen` is why the calls may not be all."""
+        self._facts, self._claims, self._unseen = facts, claims, unseen
+        self.calls = calls
+        self.doubts: list[Unknown] = []
+        self.asked: set[str] = set()
+        self._given: list[Any] = []
+
+    @property
+    def size(self) -> int:
+        return len(self.calls)
+
+    def answer(self, number: int | None, field: str) -> tuple[Any, list[tuple[list[str | int], int]]]:
+        self.asked.add(field)
+        call = None if number is None else self.calls[number]
+        value = self._of_run(field) if call is None else self._of_call(call, field)
+        holes: list[tuple[list[str | int], int]] = []
+        plain = self._with_holes(value, [], holes, call.node if call else self._claims.root)
+        if field not in ("groups", "around"):
+            self._given.append(plain)
+        return plain, holes
+
+    @cached_property
+    def secrets(self) -> SecretPieces:
+        """For once the check has ended."""
+        return SecretPieces(self._facts.secrets, self._given)
+
+    def _with_holes(self, value: Any, path: list[str | int], holes: list[Any], node: Node | None) -> Any:
+        if isinstance(value, list):
+            return [self._with_holes(item, [*path, place], holes, node) for place, item in enumerate(value)]
+        # A token would be searched, cut and compared as if it were the text that it stands for.
+        if isinstance(value, str | dict) and any(map(self._is_redacted, [value] if isinstance(value, str) else value)):
+            value = redacted("A check in Python needs", *([node.id] if node else []))
+        if isinstance(value, dict):
+            return {key: self._with_holes(item, [*path, key], holes, node) for key, item in value.items()}
+        if isinstance(value, Unknown):
+            holes.append((path, self._number_of(value)))
+            return None
+        return value
+
+    def _is_redacted(self, text: str) -> bool:
+        """A gateway's journal masks secrets."""
+        return MASK in text if self._facts.is_first_hand else bool(kinds_in(text))
+
+    def _number_of(self, doubt: Unknown) -> int:
+        self.doubts.append(doubt)
+        return len(self.doubts) - 1
+
+    def _of_run(self, field: str) -> Any:
+        facts, claims = self._facts, self._claims
+        if field == "groups":
+            return self._groups() if (lost := self._lost()) is None else lost
+        if facts.is_first_hand and field in ("calls", *OF_THE_ENDING):
+            return NOT_HERE
+        if field == "calls":
+            return None
+        if field == "answer":
+            return claims.answer.with_unknowns()
+        if isinstance(claims.context, Unknown) or claims.root is None:
+            return claims.context
+        if field in MESSAGES:
+            return self._said(facts.views.dialogue.at_end_of(claims.root), field)
+        message = f"A check reads `run.{field}`. Set {RUN_ATTRIBUTES.get(field)} on the run's root span."
+        return claims.context.get(field, unknown("value_missing", message, claims.root.id))
+
+    def _of_call(self, call: Call, field: str) -> Any:
+        facts = self._facts
+        if field == "around":
+            return [number for number in self._enclosing if call.node.is_within(self.calls[number].node)]
+        if field in MESSAGES:
+            return NOT_HERE if facts.is_first_hand else self._said(self._reply_before(call), field)
+        if field == "time":
+            return doubt if isinstance(doubt := time_of(call), Unknown) else call.node.start / 1e9
+        if field == "args":
+            return call.arguments.named.with_unknowns()
+        if facts.is_first_hand and field in ("result", "ok", "status"):
+            proposed = self.calls[-1]
+            if call is proposed:
+                return {"ok": True, "status": "ok"}.get(field, NOT_HERE)
+            if call.node.end > proposed.node.start:
+                return unknown("value_missing", f"A check turns on {call.name}, which is still under way.", call.node.id)
+        return CallItem(call, with_time=False)[field]
+
+    def _reply_before(self, call: Call) -> Reply:
+        """The dialogue knows the judged turn's calls, so another's is asked of that turn."""
+        turn = next((turn for turn in self._facts.turns.earlier if call in turn.calls), None)
+        return (self._facts if turn is None else Facts(turn.run, turn.rulebook)).views.dialogue.before(call)
+
+    def _said(self, reply: Reply, field: str) -> Any:
+        said = self._facts.views.dialogue.view(reply, (field,))[field]
+        if isinstance(said, list) and not all(isinstance(each, dict) for each in said):
+            return unknown("value_missing", _UNSURE, reply.node.id) if (lost := self._lost()) is None else lost
+        return said
+
+    def _lost(self) -> Unknown | None:
+        turns = self._facts.turns
+        if turns.lost:
+            return turns.doubt_from(turns.lost[0])
+        return next((in_earlier_turn(node) for node, _ in turns.own.history.earlier_results), self._unseen)
+
+    @cached_property
+    def _enclosing(self) -> list[int]:
+        """The calls that have others inside them, as one that runs a sub-agent has."""
+        above: set[Node] = set()
+        for call in self.calls:
+            node = call.node.parent
+            while node and node not in above:
+                above.add(node)
+                node = node.parent
+        return [number for number, call in enumerate(self.calls) if call.node in above]
+
+    def _precedes(self, first: Node, second: Node) -> Truth:
+        return first is not second and (second.is_within(first) or ran_before(self._facts.order, first, second))
+
+    def _groups(self) -> list[dict[str, Any]]:
+        numbers, groups = {call: number for number, call in enumerate(self.calls)}, []
+        for phase in phases_of(self.calls, self._precedes):
+            calls = sorted(phase, key=lambda call: call.node.start)
+            after: dict[Call, list[int]] = {call: [] for call in calls}
+            doubt, is_timed = None, True
+            for first, second in combinations(calls, 2):
+                if (is_before := self._precedes(first.node, second.node)) is True:
+                    after[second].append(numbers[first])
+                elif (is_after := self._precedes(second.node, first.node)) is True:
+                    after[first].append(numbers[second])
+                else:
+                    doubts = (each for each in (doubt, is_before, is_after) if isinstance(each, Unknown))
+                    doubt, is_timed = next(doubts, None), is_timed and first.node.clock == second.node.clock
+            why = [None if doubt is None else self._number_of(doubt), is_timed]
+            groups.append({"calls": [numbers[call] for call in calls], "after": list(after.values()), "why": why})
+        return groups

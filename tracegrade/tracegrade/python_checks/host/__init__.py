@@ -1,0 +1,1 @@
+"""The process in which users' checks run. It imports only the standard library, so that it starts quickly."""

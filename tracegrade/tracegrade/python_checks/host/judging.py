@@ -1,0 +1,85 @@
+"""Calls a check, in each order that its calls may have come in, and says what it found."""
+
+import inspect
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tracegrade.python_checks.host.declaration import Check
+from tracegrade.python_checks.host.importing import describe
+from tracegrade.python_checks.host.orders import Order
+from tracegrade.python_checks.host.view import Call, Reading
+
+MOST_FINDINGS = 10_000
+LONGEST_MESSAGE = 2_000
+MOST_NAMED = 8
+
+
+@dataclass
+class Judged:
+    findings: list[tuple[str, list[int], list[int]]] = field(default_factory=list)
+    """Each is a message, the calls that it names, and the latest of those that had been read."""
+    doubt: int | None = None
+    error: str | None = None
+    is_exhaustive: bool = False
+    """It went on after each finding, so none hides another."""
+
+
+def judged(check: Check, reading: Reading, subject: int | None) -> Judged:
+    likeliest = _once(check, reading, subject, {})
+    if not likeliest.findings and (likeliest.doubt is not None or likeliest.error):
+        return likeliest
+    reach, tried = reading.reach, 0
+    while tried < reach:  # in another order it may read further
+        if isinstance(orders := reading.orders.others(tried := reach, subject), int):
+            return Judged(doubt=orders)
+        for order in orders:
+            other = _once(check, reading, subject, order)
+            reach = max(reach, reading.reach)
+            if not other.findings and (other.doubt is not None or other.error):
+                return other
+            if bool(other.findings) != bool(likeliest.findings):
+                return Judged(doubt=reading.orders.doubt_about(order), error="gave two answers for the same run")
+            accused = {tuple(named[:1]) for _, named, _ in other.findings}
+            common = [each for each in likeliest.findings if tuple(each[1][:1]) in accused]
+            likeliest = replace(likeliest, findings=common or likeliest.findings[:1])
+    return likeliest
+
+
+def _once(check: Check, reading: Reading, subject: int | None, order: Order) -> Judged:
+    """What it found before its first unanswered read holds whatever the answer is. Nothing after that counts."""
+    result = Judged()
+    reading.begin(order)
+    try:
+        returned = check(reading.run if subject is None else reading.call(subject))
+        is_several = inspect.isgenerator(returned) or isinstance(returned, list)
+        result.is_exhaustive = is_several
+        items: Any = returned if is_several else [returned]
+        for item in items:
+            if reading.doubt is not None:
+                break
+            if item is not None:
+                result.findings.append(_finding(item, reading))
+            if len(result.findings) == MOST_FINDINGS:
+                result.error = f"gave {MOST_FINDINGS:,} findings and was stopped"
+                break
+    except _NoFinding as error:
+        result.error = str(error)
+    except BaseException as error:
+        result.error = f"raised {describe(error)[:LONGEST_MESSAGE]}"
+    result.doubt = reading.doubt
+    return result
+
+
+class _NoFinding(Exception):
+    pass
+
+
+def _finding(item: object, reading: Reading) -> tuple[str, list[int], list[int]]:
+    parts = item if isinstance(item, tuple) else (item,)
+    texts = [part for part in parts if isinstance(part, str) and part.strip()]
+    calls = [part._number for part in parts if isinstance(part, Call) and part._reading is reading]
+    if len(texts) != 1 or len(texts) + len(calls) != len(parts):
+        given = repr(item) if isinstance(item, bool | str) else f"a {type(item).__name__}"
+        raise _NoFinding(f"gave {given}. It must give a message, with any calls, or nothing if all is well")
+    read = [number for number in reading.looked_at if number is not None][-MOST_NAMED:]
+    return texts[0][:LONGEST_MESSAGE], [number for number in calls if number is not None], read

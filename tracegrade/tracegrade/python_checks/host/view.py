@@ -1,0 +1,144 @@
+"""What a check is given. Each read goes through `Reading`, which remembers one that could not be answered."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, Generic, NoReturn, TypeVar
+
+from tracegrade.python_checks.host.orders import Group, Order, Orders
+from tracegrade.python_checks.host.values import NotCaptured, known, value_from
+
+T = TypeVar("T")
+Ask = Callable[[int | None, str], Any]
+"""Asks the grader for a field of the call with this number, or of the run."""
+
+
+class Reading:
+    """One run, as one check reads it."""
+
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
+        self._values: dict[tuple[int | None, str], Any] = {}
+        self._calls: dict[int, Call] = {}
+        self.run = Run(self, None)
+        self.begin({})
+
+    def begin(self, order: Order) -> None:
+        """Before each time that the check is called."""
+        self._order = order
+        self.doubt: int | None = None
+        self.reach = 0
+        """How many groups of calls it has been shown."""
+        self.looked_at: dict[int | None, None] = {}
+
+    def stop(self, doubt: int) -> NoReturn:
+        if self.doubt is None:
+            self.doubt = doubt
+        raise NotCaptured("this was not captured, so the check is undecided")
+
+    def value(self, number: int | None, field: str) -> Any:
+        if (key := (number, field)) not in self._values:
+            plain, holes = self._ask(number, field)
+            self._values[key] = value_from(plain, holes, self.stop)
+        if field in ("args", "result"):
+            self.looked_at[number] = None
+        return known(self._values[key])
+
+    def call(self, number: int) -> "Call":
+        return self._calls.get(number) or self._calls.setdefault(number, Call(self, number))
+
+    @cached_property
+    def orders(self) -> Orders:
+        return Orders(
+            [
+                Group(list(each["calls"]), dict(zip(each["calls"], map(set, each["after"]), strict=True)), *each["why"])
+                for each in self.value(None, "groups")
+            ]
+        )
+
+    def calls(self, before: int | None = None) -> "list[Call]":
+        groups = self.orders.groups
+        reach = len(groups) if before is None else self.orders.place_of[before] + 1
+        self.reach = max(self.reach, reach)
+        numbers = [n for place in range(reach) for n in self._order.get(place, groups[place].likeliest)]
+        if before is not None:
+            around = set(self.value(before, "around"))
+            numbers = [number for number in numbers[: numbers.index(before)] if number not in around]
+        return list(map(self.call, numbers))
+
+
+class _Field(Generic[T]):
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, part: "_Part | None", owner: type) -> T:
+        return self if part is None else part._reading.value(part._number, self._name)  # type: ignore[return-value]
+
+
+class _Part:
+    __slots__ = ("_number", "_reading")
+
+    user_message = _Field[str]()
+    """The user's latest message."""
+    agent_message = _Field[str]()
+    """What the agent said before that; empty if the user spoke first."""
+    messages = _Field[list[dict[str, str]]]()
+    """The conversation up to the user's latest message, each with `role` and `text`."""
+    agent = _Field[str]()
+
+    def __init__(self, reading: Reading, number: int | None) -> None:
+        self._reading, self._number = reading, number
+
+
+class Run(_Part):
+    """One run, which in a conversation is one turn."""
+
+    __slots__ = ()
+
+    user_id = _Field[str]()
+    tenant_id = _Field[str]()
+    task_id = _Field[str]()
+    task_type = _Field[str]()
+    outcome = _Field[str]()
+    answer = _Field[str]()
+
+    @property
+    def calls(self) -> "list[Call]":
+        """In order, with those of the conversation's earlier turns."""
+        self._reading.value(None, "calls")  # a gateway cannot know them yet
+        return self._reading.calls()
+
+    def __repr__(self) -> str:
+        return "<run>"
+
+
+class Call(_Part):
+    """One call of a tool."""
+
+    __slots__ = ()
+
+    name = _Field[str]()
+    args = _Field[dict[str, Any]]()
+    result = _Field[Any]()
+    status = _Field[str]()
+    ok = _Field[bool]()
+    """Whether it succeeded."""
+    effect = _Field[str | None]()
+    """`read`, `write` or `handoff`, as the policy has it."""
+
+    @property
+    def time(self) -> datetime:
+        """When it began, in UTC."""
+        return datetime.fromtimestamp(self._reading.value(self._number, "time"), UTC)
+
+    @property
+    def earlier(self) -> "list[Call]":
+        """The calls before it, in order, with those of the conversation's earlier turns."""
+        return self._reading.calls(before=self._number)
+
+    @property
+    def run(self) -> Run:
+        return self._reading.run
+
+    def __repr__(self) -> str:
+        return f"<call of {self.name}>"
