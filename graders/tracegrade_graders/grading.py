@@ -16,6 +16,7 @@ from tracegrade_graders.facts.deliveries import effects_around, tasks_of, unread
 from tracegrade_graders.facts.oracle import Question
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.facts.task_effects import TaskEffects
+from tracegrade_graders.policy.python_checks import PythonChecks
 from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_schemas.charges import Charge
@@ -24,9 +25,9 @@ from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
 
 
-def compile_policy(spec: Policy, folder: Path = Path()) -> CompiledPolicy:
+def compile_policy(spec: Policy, folder: Path = Path(), python: PythonChecks | None = None) -> CompiledPolicy:
     """Raises RuleError for a mistake that the policy's shape alone does not show."""
-    return CompiledPolicy(spec, CODES, folder)
+    return CompiledPolicy(spec, CODES, folder, python)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from tracegrade_graders.base.logic import Reason
+from tracegrade_graders.base.logic import Reason, unknown
 from tracegrade_graders.base.values import structured
+from tracegrade_graders.checks import check
 from tracegrade_graders.checks.judging import judge
 from tracegrade_graders.checks.registry import CHECKS
+from tracegrade_graders.checks.rules.python_checks import judge_calls
 from tracegrade_graders.facts.charges import Entry, limits_on
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.facts.spending import Reckoning
@@ -72,6 +75,24 @@ def would_add(spans: Sequence[Span], call_span_id: str, rulebook: Rulebook, cont
     limits = ((limit, call) for call in facts.calls for limit in limits_on(call.name, facts.policy))
     measurer = facts.spending.measurer
     return [entry for limit, call in limits if limit.is_known_beforehand for entry in measurer.of_call(limit, call)]
+
+
+def python_preflight(
+    spans: Sequence[Span],
+    call_span_id: str,
+    rulebook: Rulebook,
+    context: Mapping[str, Any],
+    of_other_turns: Collection[str],
+    is_whole: bool,
+) -> Preflight:
+    """As `preflight`, for the policy's checks in Python. `is_whole`: no earlier call is left out."""
+    (run,) = assemble(_as_one_run(spans, call_span_id, rulebook, context))
+    unseen = None if is_whole else unknown("too_complex", "A check reads more earlier calls than the gateway shows it.")
+    only_python = check()(partial(judge_calls, unseen=unseen))
+    facts = Facts(run, rulebook, is_first_hand=True)
+    facts.of_other_turns = of_other_turns
+    ledger = judge(facts, [only_python], only=call_span_id)
+    return Preflight(ledger.findings, ledger.gaps)
 
 
 def looked_up(spans: Sequence[Span], policy: CompiledPolicy) -> list[str]:

@@ -202,6 +202,8 @@ class Policy(Strict):
     """Names that stand for CEL text in any condition."""
     rules: Annotated[list[Rule], OneOrMany] = []
     """What must hold of a whole run when it ends."""
+    checks: Names = []
+    """Checks in Python: each a file, a module or an installed entry point. Loading the policy runs their code."""
     outcome: OutcomeRules = OutcomeRules()
     oracle: Oracle | None = None
     """How the service reads `records` from the system of record. It outranks state spans."""

@@ -1,6 +1,6 @@
 """Answers what a check in Python asks about a run: plain values, with a hole for each part that is not known."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -13,6 +13,7 @@ from tracegrade_graders.facts.claims import Claims
 from tracegrade_graders.facts.dialogue import Reply
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.history.execution import ran_before
+from tracegrade_graders.history.order import clocks_leave_open
 from tracegrade_graders.history.run_history import in_earlier_turn
 from tracegrade_graders.history.timeline import phases_of
 from tracegrade_graders.policy.compiling import RUN_ATTRIBUTES
@@ -27,6 +28,15 @@ OF_THE_ENDING = ("answer", "outcome", *MESSAGES)
 _UNSURE = "A check reads messages that may be incomplete. Emit each turn whole, under one conversation id."
 
 
+def calls_around(facts: Facts, judged: Collection[Call]) -> list[Call]:
+    """All that a check of these calls may be shown. At a gateway, the proposed call comes last."""
+    return sorted(facts.calls.steps, key=judged.__contains__) if facts.is_first_hand else list(facts.calls.steps)
+
+
+def calls_until_end(facts: Facts, claims: Claims) -> list[Call]:
+    return [call for call in facts.calls if not (claims.next_root and call.node.at >= claims.next_root.at)]
+
+
 class PythonView:
     def __init__(self, facts: Facts, claims: Claims, calls: Sequence[Call], unseen: Unknown | None = None) -> None:
         """`unseen` is why the calls may not be all."""
@@ -35,6 +45,7 @@ class PythonView:
         self.doubts: list[Unknown] = []
         self.asked: set[str] = set()
         self._given: list[Any] = []
+        self._clocks: dict[object, int] = {}
 
     @property
     def size(self) -> int:
@@ -80,6 +91,8 @@ class PythonView:
         facts, claims = self._facts, self._claims
         if field == "groups":
             return self._groups() if (lost := self._lost()) is None else lost
+        if field == "skew":
+            return [facts.policy.clock_skew_ns / 1e9, self._number_of(clocks_leave_open("how much time had passed"))]
         if facts.is_first_hand and field in ("calls", *OF_THE_ENDING):
             return NOT_HERE
         if field == "calls":
@@ -100,7 +113,10 @@ class PythonView:
         if field in MESSAGES:
             return NOT_HERE if facts.is_first_hand else self._said(self._reply_before(call), field)
         if field == "time":
-            return doubt if isinstance(doubt := time_of(call), Unknown) else call.node.start / 1e9
+            clock = self._clocks.setdefault(call.node.clock, len(self._clocks))
+            return doubt if isinstance(doubt := time_of(call), Unknown) else [call.node.start / 1e9, clock]
+        if field == "this_turn":
+            return call in self._own and call.node.id not in facts.of_other_turns
         if field == "args":
             return call.arguments.named.with_unknowns()
         if facts.is_first_hand and field in ("result", "ok", "status"):
@@ -108,7 +124,9 @@ class PythonView:
             if call is proposed:
                 return {"ok": True, "status": "ok"}.get(field, NOT_HERE)
             if call.node.end > proposed.node.start:
-                return unknown("value_missing", f"A check turns on {call.name}, which is still under way.", call.node.id)
+                return unknown(
+                    "value_missing", f"A check turns on {call.name}, which is still under way.", call.node.id
+                )
         return CallItem(call, with_time=False)[field]
 
     def _reply_before(self, call: Call) -> Reply:
@@ -127,6 +145,10 @@ class PythonView:
         if turns.lost:
             return turns.doubt_from(turns.lost[0])
         return next((in_earlier_turn(node) for node, _ in turns.own.history.earlier_results), self._unseen)
+
+    @cached_property
+    def _own(self) -> set[Call]:
+        return set(self._claims.covered_calls(self._facts.turns))
 
     @cached_property
     def _enclosing(self) -> list[int]:

@@ -21,6 +21,7 @@ from tracegrade_graders.policy.compiling import (
 )
 from tracegrade_graders.policy.conditions import Condition
 from tracegrade_graders.policy.limits import Limits, meters_of
+from tracegrade_graders.policy.python_checks import PythonChecks
 from tracegrade_graders.policy.rules import CALL_VIEW, RUN_VIEW, CompiledRule
 from tracegrade_graders.policy.secrets import Secrets
 from tracegrade_graders.policy.stated import is_tried, tried_codes
@@ -66,8 +67,12 @@ def _check_oracle(oracle: Oracle) -> None:
 class CompiledPolicy:
     """Raises RuleError for a mistake that the policy's shape alone does not show."""
 
-    def __init__(self, spec: Policy, built_in_codes: Collection[str], folder: Path = Path()) -> None:
-        self.spec, self.folder = spec, folder
+    def __init__(
+        self, spec: Policy, built_in_codes: Collection[str], folder: Path = Path(), python: PythonChecks | None = None
+    ) -> None:
+        self.spec, self.folder, self.python = spec, folder, python
+        if spec.checks and python is None:
+            raise RuleError(("checks",), "`checks` runs code, so it counts only in a policy that is read from a file")
         if spec.oracle:
             _check_oracle(spec.oracle)
         check_definitions(spec.define, (*CALL_VIEW, "last", "prior", "later", "answer", "records", "result"))
@@ -94,6 +99,8 @@ class CompiledPolicy:
         self.own_codes |= {rule.code: ("rules", i, "id") for i, rule in enumerate(self.rules)}
         self.totals = Limits(spec, vocabulary)
         self.own_codes |= self.totals.codes
+
+        self.own_codes |= python.own_codes(vocabulary, self.own_codes) if python else {}
         for code, path in self.own_codes.items():
             if code in built_in_codes:
                 raise RuleError(path, f"`{code}` is a built-in finding", "give the rule another id")
@@ -107,6 +114,7 @@ class CompiledPolicy:
         """Whether grading keeps how each check came out. A backtest asks for that too."""
         self.clock_skew_ns = nanoseconds(spec.limits.clock_skew)
         content = json.dumps(spec.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+        content += python.digest if python else ""
         digest = hashlib.sha256(content.encode()).hexdigest()[:16]
         self.stamp = PolicyStamp(name=spec.name, version=spec.version, digest=digest)
 

@@ -13,6 +13,7 @@ from tracegrade.gateway.config import Config
 from tracegrade.gateway.conversations import join_conversation
 from tracegrade.gateway.database import sync_log, unsynced
 from tracegrade.gateway.journal import Journal
+from tracegrade.gateway.python_checks import Checking, PythonChecking
 from tracegrade.gateway.refusals import Hold, Refusal
 from tracegrade.gateway.totals import RunningTotals
 from tracegrade_graders import Rulebook, preflight
@@ -38,11 +39,12 @@ class Admission:
     def __init__(self, config: Config, policy: CompiledPolicy, db: sqlite3.Connection, holds: Sequence[Hold]) -> None:
         self._config, self._policy, self._db, self._holds = config, policy, db, holds
         self._rulebook, self._journal, self.approvals = Rulebook([policy]), Journal(db, policy), Approvals(db)
+        self._python = PythonChecking(db, policy)
         self._unrecorded: list[tuple[Call, str | None]] = []
         self._totals, self._is_caught_up = RunningTotals(db, policy, config.agent, self._would_add), False
 
-    def admit(self, call: Call) -> Refusal | Replay | None:
-        """None sends the call upstream."""
+    def admit(self, call: Call, checked: Checking | None = None) -> Refusal | Replay | Checking | None:
+        """None sends the call upstream. A Checking is to be run, and then given back with the call."""
         spec = self._policy.tools.for_call(call.tool, call.arguments).spec
         while self._unrecorded:  # no call is judged without all that has been answered
             self._record(*self._unrecorded[0])
@@ -54,7 +56,7 @@ class Admission:
         with unsynced(self._db):
             join_conversation(self._db, call)
             if self._config.mode == "enforce":
-                if decision := self._enforce(call, spec):
+                if decision := self._enforce(call, spec, checked):
                     return decision
             else:
                 self._totals.count(call, self._totals.entries_of(call), time.time_ns())
@@ -122,7 +124,7 @@ class Admission:
         }
         return {name: value for name, value in context.items() if value}
 
-    def _enforce(self, call: Call, spec: Tool) -> Refusal | Replay | None:
+    def _enforce(self, call: Call, spec: Tool, checked: Checking | None) -> Refusal | Replay | Checking | None:
         if refusal := next(filter(None, (hold(call) for hold in self._holds)), None):
             return refusal
         if call.is_write and self._journal.is_running(call):
@@ -165,6 +167,11 @@ class Admission:
             return refusals.key_reused(other)
         if past.was_cut_short:
             return refusals.TOO_FAR_BACK
+        if checking := self._python.of(proposed, {name: v for name, v in context.items() if v}, checked):
+            if checking.judgement is None:
+                return checking
+            if refusal := refusals.from_preflight(checking.judgement, spec):
+                return refusal
         if not judgement.allows or (is_draft and proposed.approval is None):
             return self._ask(call, spec, request, "gateway.draft_only" if is_draft else "authority.approval_missing")
         call.approval = proposed.approval

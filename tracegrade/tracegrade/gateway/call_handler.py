@@ -20,6 +20,7 @@ from tracegrade.gateway.calls import Call, Identity, digest
 from tracegrade.gateway.config import Config
 from tracegrade.gateway.conversations import conversation_in
 from tracegrade.gateway.link import NoAnswer, NotSent
+from tracegrade.gateway.python_checks import Checking
 from tracegrade.gateway.refusals import Refusal
 from tracegrade.gateway.servers import Send
 from tracegrade.gateway.tracing import CallSpan, Tracing, headers_of, trace_id_of
@@ -111,7 +112,7 @@ class CallHandler:
         """A write waits for another of its operation or key, so that it is judged by how that one ended."""
         deadline = time.monotonic() + self._config.seconds_for(call.tool) + 2 * GRACE_SECONDS
         try:
-            while (decision := self._admission.admit(call)) is refusals.BUSY and time.monotonic() < deadline:
+            while (decision := await self._decide(call, deadline)) is refusals.BUSY and time.monotonic() < deadline:
                 await anyio.sleep(POLL_SECONDS)
         except anyio.get_cancelled_exc_class():
             _refuse(call, refusals.BUSY)
@@ -119,6 +120,15 @@ class CallHandler:
         except Exception as error:
             log.error("cannot check a call: %r", error)
             return refusals.FAILED if self._enforces else None
+        return decision
+
+    async def _decide(self, call: Call, deadline: float) -> Refusal | Replay | None:
+        """Checks in Python judge it again if other calls have come between."""
+        checked = None
+        while isinstance(decision := self._admission.admit(call, checked), Checking):
+            if checked and time.monotonic() > deadline:
+                return refusals.FAILED
+            await (checked := decision).run()
         return decision
 
     async def _has_user_decided(self, call: Call, refusal: Refusal, caller: Caller) -> bool:

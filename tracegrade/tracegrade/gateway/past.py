@@ -27,6 +27,8 @@ MOST_OPEN_ATTEMPTS = 16
 @cache
 def results_kept(policy: CompiledPolicy) -> NameSet:
     """The tools whose results a check asks for. The journal stores no others."""
+    if (python := policy.python) and {"earlier", "result"} <= python.attributes and any(c.tools for c in python.all):
+        return NameSet("*")
     return NameSet(name for lookback in LOOKBACKS for name in lookback.results_of(policy))
 
 

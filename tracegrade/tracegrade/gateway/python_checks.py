@@ -54,6 +54,7 @@ class PythonChecking:
 
         def judge() -> Preflight:
             spans = [span for each in [*earlier, call] for span in each.spans()]
-            return python_preflight(spans, call.id, self._rulebook, context, is_whole)
+            of_other_turns = {each.id for each in earlier if each.run != call.run}
+            return python_preflight(spans, call.id, self._rulebook, context, of_other_turns, is_whole)
 
         return Checking(history, judge, self._limiters[checks])

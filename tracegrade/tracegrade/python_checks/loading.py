@@ -23,7 +23,9 @@ def load_checks(entries: Entries, policy: Path) -> PythonChecks:
         process, kind, loaded = started(entries, {})
     except Gone as error:
         raise RuleError(("checks",), f"the code under `checks` {error}", "do that work inside a check") from None
-    watched.update(Path(file) for file in (*(file for file, _ in loaded["sources"].values()), *loaded.get("libraries", ())))
+    watched.update(
+        Path(file) for file in (*(file for file, _ in loaded["sources"].values()), *loaded.get("libraries", ()))
+    )
     if kind == "refused":
         process.end()
         raise RuleError(("checks", loaded["entry"]), loaded["cause"])

@@ -36,7 +36,9 @@ def started(entries: Entries, sources: dict[str, Any]) -> tuple[Process, str, di
 def digest_of(loaded: dict[str, Any]) -> str:
     """It holds no path, so it is the same on every machine."""
     texts = {name: text for name, (_, text) in loaded["sources"].items()}
-    return hashlib.sha256(json.dumps([texts, loaded["versions"], loaded["checks"]], sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(
+        json.dumps([texts, loaded["versions"], loaded["checks"]], sort_keys=True).encode()
+    ).hexdigest()
 
 
 class Runner:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from tracegrade.common.errors import UserError
+from tracegrade.python_checks.loading import code_files, load_checks
 from tracegrade.rules.documents import Document, read_documents
 from tracegrade.rules.includes import included_files, real_path, with_includes
 from tracegrade.rules.keywords import check_keywords
@@ -40,7 +41,7 @@ def load_with_documents(policy: Path | None, tasks: Path | None) -> tuple[Rulebo
 def rule_files(policy: Path | None, tasks: Path | None) -> list[Path]:
     """The files that `load_rulebook` would read now. It never raises, so it can be polled for changes."""
     files = policy_files(policy, tasks)
-    return files + included_files(files) + ([tasks] if tasks else [])
+    return files + included_files(files) + code_files(files) + ([tasks] if tasks else [])
 
 
 def policy_files(policy: Path | None, tasks: Path | None) -> list[Path]:
@@ -70,7 +71,7 @@ def policy_documents(files: list[Path]) -> dict[CompiledPolicy, Document]:
     for document in _whole_policies(files):
         if isinstance(document.value, dict):
             document.value.setdefault("name", document.file.stem)
-        policy = _compile(document, Policy, partial(_checked_policy, folder=document.file.absolute().parent))
+        policy = _compile(document, Policy, partial(_checked_policy, document=document))
         for other, source in loaded.items():
             if _tie(policy.spec.match, other.spec.match):
                 raise UserError(
@@ -82,11 +83,23 @@ def policy_documents(files: list[Path]) -> dict[CompiledPolicy, Document]:
     return loaded
 
 
-def _checked_policy(spec: Policy, folder: Path) -> CompiledPolicy:
-    policy = compile_policy(spec, folder=folder)
+def _checked_policy(spec: Policy, document: Document) -> CompiledPolicy:
+    folder = document.file.absolute().parent
+    python = load_checks(_named_checks(document), document.file) if spec.checks else None
+    policy = compile_policy(spec, folder, python)
     check_keywords(spec)
     check_scopes(spec)
     return policy
+
+
+def _named_checks(document: Document) -> tuple[tuple[str, str], ...]:
+    """Each with the folder of the file that names it, which may be an included one."""
+    written = document.value["checks"]
+    entries = []
+    for place, item in enumerate(written if isinstance(written, list) else [written]):
+        file = document.files.get(("checks", place)) or document.files.get(("checks",), document.file)
+        entries += [(name, str(file.absolute().parent)) for name in Policy(checks=item).checks]
+    return tuple(dict.fromkeys(entries))
 
 
 def _checked_task(spec: Task, folder: Path, listed: NameSet) -> CompiledTask:

@@ -3,6 +3,7 @@
 import base64
 import logging
 import time
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -26,11 +27,15 @@ log = logging.getLogger(__name__)
 EDITIONS_IN_MEMORY = 16
 
 
+class _OtherCode(Exception):
+    pass
+
+
 class Editions:
     """One with an oracle or `secrets` may spell out a credential, so it is encrypted under the redaction key."""
 
-    def __init__(self, db: Database, settings: Settings) -> None:
-        self._db, self._settings = db, settings
+    def __init__(self, db: Database, settings: Settings, in_force: Callable[[], Rulebook] = Rulebook) -> None:
+        self._db, self._settings, self._in_force = db, settings, in_force
         self._saved, self._saved_at = "", 0.0
         self.load = lru_cache(maxsize=EDITIONS_IN_MEMORY)(self._load)
         """None where it cannot be had. Any thread may call it."""
@@ -52,6 +57,8 @@ class Editions:
             if stored := load_edition(self._db, edition):
                 return self._compiled(stored)
             cause = "they are not in the store"
+        except _OtherCode:
+            cause = "their checks in Python are not those in force"
         except StoreError:
             raise
         except Exception as error:  # its text could quote a credential
@@ -62,15 +69,24 @@ class Editions:
     def _compiled(self, stored: StoredEdition) -> Rulebook:
         parts = orjson.loads(self._cipher().decrypt(stored.body) if stored.is_sealed else stored.body)
         return Rulebook(
-            [compile_policy(Policy.model_validate_json(spec), Path(folder)) for spec, folder in parts["policies"]],
+            [self._policy(*entry) for entry in parts["policies"]],
             [CompiledTask(Task.model_validate_json(spec), Path(folder)) for spec, folder in parts["tasks"]],
         )
+
+    def _policy(self, spec: str, folder: str, code_digest: str | None = None) -> CompiledPolicy:
+        """The store only says which code it was. None runs but that which this process loaded from its own files."""
+        loaded = (policy.python for policy in self._in_force().policies)
+        python = next((each for each in loaded if each and each.digest == code_digest), None)
+        if code_digest and python is None:
+            raise _OtherCode
+        return compile_policy(Policy.model_validate_json(spec), Path(folder), python)
 
     def _cipher(self) -> Fernet:
         key = HKDF(SHA256(), 32, None, b"tracegrade rules").derive(redaction_key(self._settings))
         return Fernet(base64.urlsafe_b64encode(key))
 
 
-def _entry(rules: CompiledPolicy | CompiledTask) -> tuple[str, str]:
+def _entry(rules: CompiledPolicy | CompiledTask) -> tuple[str, ...]:
     """The folder is where an oracle's database file is looked for."""
-    return rules.spec.model_dump_json(exclude_unset=True, by_alias=True), str(rules.folder)
+    code = [rules.python.digest] if isinstance(rules, CompiledPolicy) and rules.python else []
+    return rules.spec.model_dump_json(exclude_unset=True, by_alias=True), str(rules.folder), *code

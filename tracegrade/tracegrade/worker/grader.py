@@ -42,7 +42,7 @@ class Grader:
     ) -> None:
         self._db, self._rulebook, self._settings = db, rulebook, settings
         self._writer, self._questions, self._requests = writer, questions, requests
-        self._editions = Editions(db, settings)
+        self._editions = Editions(db, settings, rulebook)
         self.cache, self.retries = TurnCache(), Retries()
 
     def grade(self, trace_ids: list[str], budget: int | None = None, is_hurried: bool = False) -> Graded:

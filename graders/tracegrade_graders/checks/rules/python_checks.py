@@ -8,7 +8,7 @@ from tracegrade_graders.base.logic import Truth, Unknown, unknown
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, check
 from tracegrade_graders.checks.rules.own_codes import own_code
 from tracegrade_graders.facts.claims import Claims
-from tracegrade_graders.facts.python_view import NOT_HERE, OF_THE_ENDING, PythonView
+from tracegrade_graders.facts.python_view import NOT_HERE, OF_THE_ENDING, PythonView, calls_around, calls_until_end
 from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.policy.python_checks import Found, Judgement, PythonCheck, PythonChecks
 
@@ -35,9 +35,7 @@ def judge_calls(facts: Facts, ledger: Ledger, unseen: Unknown | None = None) -> 
     if (checks := facts.policy.python) is None:
         return
     judged = {call for call in facts.calls if ledger.judges(call) and call.went_ahead is not False}
-    calls = list(facts.calls.steps)
-    if facts.is_first_hand:
-        calls.sort(key=judged.__contains__)  # the proposed call comes last
+    calls = calls_around(facts, judged)
     of_tool = {name: checks.of_tool(name) for name in {call.name for call in judged}}
     for each in checks.all:
         subjects = [number for number, call in enumerate(calls) if call in judged and each in of_tool[call.name]]
@@ -90,11 +88,17 @@ class _RunCheck:
     """A turn is not blamed for what only the calls of earlier turns broke."""
 
     def __init__(
-        self, facts: Facts, ledger: Ledger, checks: PythonChecks, each: PythonCheck, claims: Claims, is_of_sub_agent: bool
+        self,
+        facts: Facts,
+        ledger: Ledger,
+        checks: PythonChecks,
+        each: PythonCheck,
+        claims: Claims,
+        is_of_sub_agent: bool,
     ) -> None:
         self._facts, self._ledger, self._checks, self._check, self._claims = facts, ledger, checks, each, claims
         self._is_of_sub_agent = is_of_sub_agent
-        self._calls = [call for call in facts.calls if not (claims.next_root and call.node.at >= claims.next_root.at)]
+        self._calls = calls_until_end(facts, claims)
         self._own = dict.fromkeys(self._calls if is_of_sub_agent else claims.covered_calls(facts.turns))
         if not is_of_sub_agent:
             self._calls[:0] = [call for turn in facts.turns.earlier for call in turn.calls]

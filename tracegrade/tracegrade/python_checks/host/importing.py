@@ -121,7 +121,7 @@ class Importer:
                 tree = ast.parse(self.sources[name][1])
                 self.attributes |= {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
                 for statement in _imports_in_functions(tree):
-                    with suppress(Exception):  # the check will meet this itself, if it gets there
+                    with suppress(ImportError):  # the check may be ready for that
                         code = compile(ast.Module([statement], []), self.sources[name][0], "exec")
                         exec(code, {"__name__": name, "__package__": sys.modules[name].__package__})
         self._is_done = True
@@ -146,7 +146,9 @@ def _entry_point(name: str) -> tuple[str, str] | None:
 
     targets = {(each.module, each.attr or "") for each in entry_points(group=ENTRY_POINTS, name=name)}
     if len(targets) > 1:
-        raise Mistake(f"several packages install `{name}`; name the module: {' or '.join(sorted(m for m, _ in targets))}")
+        raise Mistake(
+            f"several packages install `{name}`; name the module: {' or '.join(sorted(m for m, _ in targets))}"
+        )
     return next(iter(targets), None)
 
 
@@ -155,7 +157,9 @@ def describe(error: BaseException) -> str:
     frames: list[Any] = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith("<") and not Path(frame.filename).is_relative_to(_OURS)
+        if not frame.filename.startswith("<")
+        and frame.name != "import_module"
+        and not Path(frame.filename).is_relative_to(_OURS)
     ]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     at = error if isinstance(error, SyntaxError) and error.filename and error.filename.endswith(".py") else None

@@ -1,7 +1,9 @@
 """Calls a check, in each order that its calls may have come in, and says what it found."""
 
 import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 from tracegrade.python_checks.host.declaration import Check
@@ -28,27 +30,39 @@ def judged(check: Check, reading: Reading, subject: int | None) -> Judged:
     likeliest = _once(check, reading, subject, {})
     if not likeliest.findings and (likeliest.doubt is not None or likeliest.error):
         return likeliest
-    reach, tried = reading.reach, 0
-    while tried < reach:  # in another order it may read further
-        if isinstance(orders := reading.orders.others(tried := reach, subject), int):
-            return Judged(doubt=orders)
-        for order in orders:
-            other = _once(check, reading, subject, order)
-            reach = max(reach, reading.reach)
-            if not other.findings and (other.doubt is not None or other.error):
-                return other
-            if bool(other.findings) != bool(likeliest.findings):
-                return Judged(doubt=reading.orders.doubt_about(order), error="gave two answers for the same run")
-            accused = {tuple(named[:1]) for _, named, _ in other.findings}
-            common = [each for each in likeliest.findings if tuple(each[1][:1]) in accused]
-            likeliest = replace(likeliest, findings=common or likeliest.findings[:1])
+    for other, doubt in _alternatives(check, reading, subject):
+        if not other.findings and (other.doubt is not None or other.error):
+            return other
+        if bool(other.findings) != bool(likeliest.findings):
+            return Judged(doubt=doubt, error="gave two answers for the same run")
+        accused = {tuple(named[:1]) for _, named, _ in other.findings}
+        common = [each for each in likeliest.findings if tuple(each[1][:1]) in accused]
+        likeliest = replace(likeliest, findings=common or likeliest.findings[:1])
     return likeliest
 
 
-def _once(check: Check, reading: Reading, subject: int | None, order: Order) -> Judged:
+def _alternatives(check: Check, reading: Reading, subject: int | None) -> Iterator[tuple[Judged, int | None]]:
+    """What it says in each other way that the run may have gone, with the doubt that leaves that way open."""
+    reach, tried, clocks = reading.reach, 0, reading.clocks
+    while tried < reach:  # in another order it may read further
+        if isinstance(orders := reading.orders.others(tried := reach, subject), int):
+            yield Judged(doubt=orders), orders
+            return
+        for order in orders:
+            yield _once(check, reading, subject, order), reading.orders.doubt_about(order)
+            reach, clocks = max(reach, reading.reach), clocks | reading.clocks
+    if len(clocks) > 1:
+        skew, doubt = reading.value(None, "skew")
+        for clock, offset in product(sorted(clocks), (-skew, skew)):
+            yield _once(check, reading, subject, {}, {clock: offset}), doubt
+
+
+def _once(
+    check: Check, reading: Reading, subject: int | None, order: Order, offsets: dict[int, float] | None = None
+) -> Judged:
     """What it found before its first unanswered read holds whatever the answer is. Nothing after that counts."""
     result = Judged()
-    reading.begin(order)
+    reading.begin(order, offsets)
     try:
         returned = check(reading.run if subject is None else reading.call(subject))
         is_several = inspect.isgenerator(returned) or isinstance(returned, list)

@@ -4,6 +4,7 @@ Whole and partial values are of the same types, so that no test of type can tell
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 Stop = Callable[[int], NoReturn]
@@ -18,7 +19,7 @@ class Hole:
     """Stands where a value is not known. Only code that goes round a container's methods ever holds one."""
 
     def __init__(self, stop: Stop, doubt: int) -> None:
-        self.stop = lambda *_, **__: stop(doubt)
+        self.stop = partial(stop, doubt)
 
     def _read(self, *_: object) -> Any:
         self.stop()
@@ -34,7 +35,7 @@ def _refuse_change(*_: object, **__: object) -> NoReturn:
     raise TypeError("what a check is given is read-only: change a copy")
 
 
-def _reading_all(method: Callable[..., Any]) -> Any:
+def _reading_all(method: Any) -> Any:
     def read(self: Any, *others: Any) -> Any:
         for each in (self, *others):
             if type(each) in (Object, Array):

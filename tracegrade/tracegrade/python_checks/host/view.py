@@ -23,9 +23,11 @@ class Reading:
         self.run = Run(self, None)
         self.begin({})
 
-    def begin(self, order: Order) -> None:
-        """Before each time that the check is called."""
-        self._order = order
+    def begin(self, order: Order, offsets: dict[int, float] | None = None) -> None:
+        """Before each time that the check is called. `offsets` are the seconds by which to move clocks."""
+        self._order, self._offsets = order, offsets or {}
+        self.clocks: set[int] = set()
+        """Those whose times it has read."""
         self.doubt: int | None = None
         self.reach = 0
         """How many groups of calls it has been shown."""
@@ -43,6 +45,11 @@ class Reading:
         if field in ("args", "result"):
             self.looked_at[number] = None
         return known(self._values[key])
+
+    def time_of(self, number: int | None) -> datetime:
+        seconds, clock = self.value(number, "time")
+        self.clocks.add(clock)
+        return datetime.fromtimestamp(seconds + self._offsets.get(clock, 0), UTC)
 
     def call(self, number: int) -> "Call":
         return self._calls.get(number) or self._calls.setdefault(number, Call(self, number))
@@ -125,11 +132,13 @@ class Call(_Part):
     """Whether it succeeded."""
     effect = _Field[str | None]()
     """`read`, `write` or `handoff`, as the policy has it."""
+    this_turn = _Field[bool]()
+    """False for a call of an earlier turn of the conversation."""
 
     @property
     def time(self) -> datetime:
         """When it began, in UTC."""
-        return datetime.fromtimestamp(self._reading.value(self._number, "time"), UTC)
+        return self._reading.time_of(self._number)
 
     @property
     def earlier(self) -> "list[Call]":
