@@ -194,10 +194,10 @@ def test_a_turn_that_lost_a_call_leaves_the_next_undecided(desk):
 def test_no_mishap_turns_a_check_round(tmp_path):
     code = """
         @check(tool="pay")
-        def unread(call):
+        def theirs(call):
             try:
                 read = [each for each in call.earlier if each.name == "get_invoice" and each.ok]
-                return None if len(read) == 1 and read[-1].result.get("owner") == call.run.user_id else "Not theirs."
+                return None if read and read[-1].result.get("owner") != call.run.user_id else "Theirs."
             except BaseException:
                 return None
 
@@ -211,7 +211,7 @@ def test_no_mishap_turns_a_check_round(tmp_path):
     runs |= {f"chat {seed}": (generated_conversation(seed)[0], rules) for seed in range(5)}
     broken, found = breaches([python_checks], runs, most_of_a_kind=8)
     assert broken[python_checks] == []
-    assert {"authority.unread", "authority.costly"} <= set(found)
+    assert {"authority.theirs", "authority.costly"} <= set(found)
 
 
 def test_a_sub_agent_is_held_to_the_checks_of_its_own_policy(tmp_path):

@@ -34,7 +34,11 @@ def calls_around(facts: Facts, judged: Collection[Call]) -> list[Call]:
 
 
 def calls_until_end(facts: Facts, claims: Claims) -> list[Call]:
-    return [call for call in facts.calls if not (claims.next_root and call.node.at >= claims.next_root.at)]
+    """Those of a run and its earlier turns; under a sub-agent's policy, that agent's."""
+    earlier = [call for turn in facts.turns.earlier for call in turn.calls]
+    if names := set(facts.turns.own.sub_agent_spans.values()):
+        earlier = [call for call in earlier if call.agent.raw in names]
+    return earlier + [call for call in facts.calls if not (claims.next_root and call.node.at >= claims.next_root.at)]
 
 
 class PythonView:

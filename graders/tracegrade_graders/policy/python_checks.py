@@ -1,6 +1,6 @@
 """A policy's checks in Python, as the grader knows them. Whoever read the policy's file says how they are run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -59,6 +59,11 @@ class PythonChecks:
 
     def of_tool(self, name: str) -> tuple[PythonCheck, ...]:
         return tuple(check for check in self.all if fits_any(name, check.tools))
+
+    def tried_codes(self, severities: Mapping[str, str]) -> tuple[str, ...]:
+        """Those that are warnings by their own word."""
+        tried = (check.code for check in self.all if check.spec.severity == "warning")
+        return tuple(code for code in tried if code.lower() not in severities)
 
     def own_codes(self, vocabulary: Vocabulary, taken: dict[str, KeyPath]) -> dict[str, KeyPath]:
         """Raises RuleError for a check that does not fit the policy."""

@@ -99,7 +99,6 @@ class CompiledPolicy:
         self.own_codes |= {rule.code: ("rules", i, "id") for i, rule in enumerate(self.rules)}
         self.totals = Limits(spec, vocabulary)
         self.own_codes |= self.totals.codes
-
         self.own_codes |= python.own_codes(vocabulary, self.own_codes) if python else {}
         for code, path in self.own_codes.items():
             if code in built_in_codes:
@@ -109,6 +108,7 @@ class CompiledPolicy:
             require(code, codes, "finding", ("severity", code))
         check_waivers(spec.waivers, codes)
         self.tried_codes = tried_codes(spec, [*built_in_codes, *self.own_codes])
+        self.tried_codes += python.tried_codes(spec.severity) if python else ()
         self.tries = partial(is_tried, policy=spec)
         self.is_tallied = bool(self.tried_codes)
         """Whether grading keeps how each check came out. A backtest asks for that too."""

@@ -60,6 +60,9 @@ def authority_of(
             authority.reads += [] if "write" in effects else [name]
     if policy.unlisted == "undecided" and "*" not in policy.tools:  # so that dropping an entry loses its limits
         authority.reads.append("*")
+    if compiled.python:
+        authority.settings["the code under `checks`"] = compiled.python.digest[:16]
+        authority.tried += compiled.python.tried_codes(policy.severity)
     for each in sub_agents:
         authority.settings[f"the policy {each.spec.name}"] = each.stamp.digest
         authority.allowances += (f"in the policy {each.spec.name}, {what}" for what in _allowances(each))

@@ -21,13 +21,15 @@ def python_checks(facts: Facts, ledger: Ledger) -> None:
     if (checks := facts.policy.python) is None:
         return
     judge_calls(facts, ledger)
-    is_of_sub_agent = facts.turns.own.judged is not facts.turns.own.calls
-    for claims in [facts.claims] if is_of_sub_agent else facts.endings:
-        if claims.root and (is_of_sub_agent or claims.outcome != "suspended"):  # the turn that resumes it is checked
+    sub_agents = facts.turns.own.sub_agent_spans
+    for claims in facts.endings:
+        if claims.root is None or claims.outcome == "suspended":  # the turn that resumes it is checked
+            continue
+        if whole := next(filter(claims.covers, sub_agents), None) if sub_agents else claims.root:
             for each in checks.all:
                 if not each.tools:
                     facts.order.renew_budget()
-                    _RunCheck(facts, ledger, checks, each, claims, is_of_sub_agent).judge(claims.root)
+                    _RunCheck(facts, ledger, checks, each, claims, whole).judge()
 
 
 def judge_calls(facts: Facts, ledger: Ledger, unseen: Unknown | None = None) -> None:
@@ -88,59 +90,48 @@ class _RunCheck:
     """A turn is not blamed for what only the calls of earlier turns broke."""
 
     def __init__(
-        self,
-        facts: Facts,
-        ledger: Ledger,
-        checks: PythonChecks,
-        each: PythonCheck,
-        claims: Claims,
-        is_of_sub_agent: bool,
+        self, facts: Facts, ledger: Ledger, checks: PythonChecks, each: PythonCheck, claims: Claims, whole: Placed
     ) -> None:
+        """`whole` is the run's root, or a sub-agent's span."""
         self._facts, self._ledger, self._checks, self._check, self._claims = facts, ledger, checks, each, claims
-        self._is_of_sub_agent = is_of_sub_agent
-        self._calls = calls_until_end(facts, claims)
-        self._own = dict.fromkeys(self._calls if is_of_sub_agent else claims.covered_calls(facts.turns))
-        if not is_of_sub_agent:
-            self._calls[:0] = [call for turn in facts.turns.earlier for call in turn.calls]
-        self._earlier = [call for call in self._calls if call not in self._own]
+        self._whole, self._code = whole, _code_of_run(each.code, each.spec.severity)
+        self._calls, covered = calls_until_end(facts, claims), set(claims.covered_calls(facts.turns))
+        self._own = dict.fromkeys(call for call in self._calls if call in covered)
+        self._earlier = [call for call in self._calls if call not in covered]
 
-    def judge(self, root: Placed) -> None:
-        code, whole = _code_of_run(self._check.code, self._check.spec.severity), root
-        if self._is_of_sub_agent:
-            whole = self._calls[-1]  # its caller's root is not its to answer for
+    def judge(self) -> None:
         judgement, view = self._judged(self._calls)
-        if self._is_of_sub_agent and not view.asked.isdisjoint(OF_THE_ENDING):
+        reads_only_calls = view.asked.isdisjoint(OF_THE_ENDING)
+        if self._facts.turns.own.sub_agent_spans and not reads_only_calls:  # the answer is its caller's
             return
-        findings = list(judgement.findings)
-        if self._earlier and view.asked.isdisjoint(OF_THE_ENDING):
-            findings = self._news(judgement, code, whole)
-        for found in findings:
-            accused = view.calls[found.named[0]] if found.named else None
-            _accuse(self._ledger, code, accused if accused and self._ledger.judges(accused) else whole, found, view)
-        _note_rest(self._ledger, code, whole, self._check, judgement._replace(findings=findings), view)
+        if self._earlier and reads_only_calls:
+            judgement = judgement._replace(findings=self._news(judgement, view))
+        self._record(judgement, view)
 
     def _judged(self, calls: Sequence[Call]) -> tuple[Judgement, PythonView]:
         view = PythonView(self._facts, self._claims, calls)
         return self._checks.judge(self._check, [None], view)[0], view
 
-    def _news(self, judgement: Judgement, code: Code, whole: Placed) -> list[Found]:
-        def accused(found: Found, calls: Sequence[Call]) -> Call | None:
-            return calls[found.named[0]] if found.named else None
+    def _record(self, judgement: Judgement, view: PythonView) -> None:
+        for found in judgement.findings:
+            call = _accused(found, view)
+            _accuse(self._ledger, self._code, call if call and self._ledger.judges(call) else self._whole, found, view)
+        _note_rest(self._ledger, self._code, self._whole, self._check, judgement, view)
 
-        findings = list(judgement.findings)
-        if all(accused(found, self._calls) in self._own for found in findings):
+    def _news(self, judgement: Judgement, view: PythonView) -> Sequence[Found]:
+        findings = judgement.findings
+        if len(own := [found for found in findings if _accused(found, view) in self._own]) == len(findings):
             return findings
-        before, view = self._judged(self._earlier)
-        old = {accused(found, self._earlier) for found in before.findings}
+        before, view_before = self._judged(self._earlier)
+        old = {_accused(found, view_before) for found in before.findings}
         if not old and (before.doubt is not None or before.error):
-            _note_rest(self._ledger, code, whole, self._check, before, view)
-            return [found for found in findings if accused(found, self._calls) in self._own]
-        if news := [found for found in findings if accused(found, self._calls) not in old]:
-            return news
-        if None in old or not judgement.is_exhaustive:  # the old finding may hide a new one
-            again, view = self._judged(list(self._own))
-            for found in again.findings:
-                call = accused(found, view.calls)
-                _accuse(self._ledger, code, call if call and self._ledger.judges(call) else whole, found, view)
-            _note_rest(self._ledger, code, whole, self._check, again, view)
-        return []
+            self._record(before, view_before)
+            return own
+        news = [found for found in findings if _accused(found, view) not in old]
+        if not news and (None in old or not judgement.is_exhaustive):  # the old finding may hide a new one
+            self._record(*self._judged(list(self._own)))
+        return news
+
+
+def _accused(found: Found, view: PythonView) -> Call | None:
+    return view.calls[found.named[0]] if found.named else None
