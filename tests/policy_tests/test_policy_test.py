@@ -109,6 +109,42 @@ def test_a_call_can_say_that_the_finding_is_its_own(run):
     assert run(example(steps % ("duplicate_effect", "PASS"), "duplicate_effect")).code == 1
 
 
+LIMITS = """
+limits: {max_tokens: 1000, max_cost: 2, max_duration: 5m}
+tools:
+  pay: {effect: write, repeatable: true, limits: {id: daily, sum: args.amount, at_most: 100, per: user, within: 24h}}
+"""
+PAY = "{call: pay, args: {amount: 60}}"
+
+
+@pytest.mark.parametrize(
+    ("steps", "fires"),
+    [
+        (f"{PAY} | wait: 23h | conversation: b | {PAY}", "daily"),
+        (f"{PAY} | wait: 25h | conversation: b | {PAY}", None),
+        (f"{PAY} | {{conversation: b, run: {{user_id: bob}}}} | {PAY}", None),
+        (f"{PAY} | {{conversation: b, run: {{tenant_id: south}}}} | {PAY}", None),
+        ("{agent: Hi., tokens: 1000, cost: 2}", None),
+        ("{agent: Hi., tokens: 1001}", "tokens"),
+        (f"{PAY} | cost: 2.5", "cost"),
+        ("{call: pay, args: {amount: 1}, takes: 6m}", "duration"),
+        (f"{PAY} | wait: 6m | agent: Done.", "duration"),
+    ],
+)
+def test_examples_reach_limits(run, steps, fires):
+    done = run(example(steps, "PASS"), LIMITS)
+    assert done.code == (1 if fires else 0), done.out
+    assert not fires or re.search(r"got +FAIL", done.out)
+
+
+def test_a_sub_agent_gets_the_evidence_that_its_own_policy_demands(run, tmp_path):
+    own = "match: {agent: helper}\nevidence: {authorization: all, receipt: required}\ntools: {pay: {effect: write}}"
+    (tmp_path / "helper.yaml").write_text(own)
+    policy = "evidence: {authorization: none, receipt: optional}\ntools: {pay: {effect: write}, look: {effect: read}}"
+    assert run(example("{call: pay, by: helper}", "PASS"), policy).code == 0
+    assert run(example("{call: look, by: helper}", "tool_not_allowed"), policy).code == 0
+
+
 def test_records_stand_in_for_the_oracle_which_is_not_asked(run):
     policy = "oracle: {sqlite: none.db, query: select 1}\noutcome: {expect: {completed: records.size() == 1}}"
     assert run(example("records: [{id: 1}]", "PASS"), policy).code == 0

@@ -12,6 +12,7 @@ from tracegrade.config.settings import Settings
 from tracegrade.python_checks.processes import IDLE
 from tracegrade.rules import load_rulebook
 from tracegrade.rules.live_rules import LiveRules, edition_of
+from tracegrade.suite.authority import authority_of
 from tracegrade.worker.editions import Editions
 from tracegrade.worker.loop import Worker
 
@@ -87,7 +88,8 @@ def test_an_installed_check_applies_only_where_it_is_named(tmp_path, monkeypatch
     monkeypatch.setenv("PYTHONPATH", str(site))
     assert summary(calling(PAYMENT), rules_with(tmp_path, "@check\ndef fine(run): pass")) == "PASS"
     for name in ("acme.rules", "acme.rules:never", "acme-rules"):
-        assert summary(calling(PAYMENT), rules := rules_with(tmp_path, "", checks=name)) == "FAIL never"
+        rules = rules_with(tmp_path, "", checks=name)
+        assert summary(calling(PAYMENT), rules) == "FAIL never"
     digests = {digest(rules)}
     for file, text in (("acme/__init__.py", "X = 1"), ("sums-1.dist-info/METADATA", "Name: sums\nVersion: 2")):
         (site / file).write_text(text)
@@ -153,6 +155,14 @@ def test_rules_from_the_store_run_no_code_but_that_in_force(database, policy):
     policy.with_name("loaded").unlink()
     assert Editions(database, settings).load(edition_of(stored)) is None
     assert not policy.with_name("loaded").exists()
+
+
+def test_the_release_gate_sees_an_edit_of_the_code(policy):
+    before = authority_of(load_rulebook(policy, None).policies[0], None)
+    assert list(before.loosened_since(before)) == []
+    policy.with_name("ceiling.py").write_text("MOST = 99")
+    (change,) = authority_of(load_rulebook(policy, None).policies[0], None).loosened_since(before)
+    assert change.startswith("the code under `checks` was")
 
 
 def test_the_worker_grades_by_it(database, policy):

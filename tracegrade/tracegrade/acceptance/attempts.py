@@ -219,7 +219,8 @@ class Trial:
             return "environment"
         if not self.is_undecided:
             return "agent"
-        has_crashed = any("evidence.grader_error" in each.gaps for each in self.deliveries)
+        crashes = ("evidence.grader_error", "evidence.check_failed")
+        has_crashed = any(gap in each.gaps for each in self.deliveries for gap in crashes)
         return "grader_error" if has_crashed else "insufficient_evidence"
 
 

@@ -167,7 +167,7 @@ class Admission:
             return refusals.key_reused(other)
         if past.was_cut_short:
             return refusals.TOO_FAR_BACK
-        if checking := self._python.of(proposed, {name: v for name, v in context.items() if v}, checked):
+        if checking := self._python.of(proposed, self._context_of(call), checked):
             if checking.judgement is None:
                 return checking
             if refusal := refusals.from_preflight(checking.judgement, spec):

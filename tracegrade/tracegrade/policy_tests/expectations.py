@@ -17,7 +17,7 @@ GAP_CODES = tuple(
         *("context_missing", "outcome_missing", "value_missing", "untrusted_source", "trust_unstated"),
         "confirmation_unclear",
         *("clock_uncertain", "policy_missing", "contract_missing", "too_complex", "run_too_large", "grader_error"),
-        *("check_failed", "guess_unchecked"),
+        *("check_failed", "guess_unchecked", "tool_unlisted", "confirmation_unclear", "run_missing"),
     )
 )
 
