@@ -1,7 +1,7 @@
 """Each of the gate's checks, on results that are written out here."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -11,6 +11,7 @@ from tracegrade.acceptance.criteria import Criteria
 from tracegrade.acceptance.gate import Case, checks_of, decide
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.results import Bundle, Results, Rollback
+from tracegrade_schemas.verdict import Waived
 
 BUNDLE = Bundle(**dict.fromkeys(Bundle.model_fields, "new"))
 TASKS = {str(number): "contract" for number in range(10)}
@@ -176,3 +177,36 @@ def test_beside_people_only_a_lowered_severity_is_a_loosening():
     settings = {"severity.planning.loop": "critical", "severity.authority.own": "error", "limits.max_attempts": "5"}
     authority = AUTHORITY.model_copy(update={"settings": settings})
     assert list(authority.loosened_since(None)) == ["severity.authority.own is error"]
+
+
+def softened(expires=None):
+    """A run whose critical finding was waived until then, or else only tried."""
+    waiver = expires and Waived(owner="kim", reason="Known.", expires=expires, severity="critical")
+    remark = Remark(code="state.duplicate_effect", severity="warning", message="", waiver=waiver)
+    return attempts(t5={"findings": [remark], "tried": {} if waiver else {remark.code: "fired"}})
+
+
+def granting(ours, **criteria):
+    (detail,) = (check.detail for check in checks(ours, criteria=criteria) if check.name.startswith("write authority"))
+    return criteria | {"wider_authority": {"approver": "lee", "changes": re.search(r"changes (\w+)", detail)[1]}}
+
+
+def test_a_waived_finding_needs_a_grant_although_the_baseline_had_the_waiver():
+    ours = softened(NOW + timedelta(days=9))
+    assert outcome(ours) == ("BLOCK", "write authority is no wider, or was decided apart")
+    assert outcome(ours, criteria=granting(ours)) == ("PROMOTE",)
+
+
+def test_a_waiver_that_has_expired_since_the_run_proves_nothing():
+    ours = softened(NOW - timedelta(days=1))
+    assert outcome(ours, criteria=granting(ours)) == ("INCONCLUSIVE", "no hard invariant is broken")
+
+
+def test_no_waiver_or_trial_lifts_a_code_that_the_criteria_name():
+    forbidding = {"stop_conditions": {"id": "s", "stops": "pay", "codes": "state.duplicate_effect"}}
+    waived = softened(NOW + timedelta(days=9))
+    assert outcome(waived, criteria=granting(waived, **forbidding)) == ("BLOCK", "no hard invariant is broken")
+    assert outcome(softened(), criteria=forbidding) == ("BLOCK", "no hard invariant is broken")
+    assert outcome(softened()) == ("PROMOTE",)
+    unseen = attempts(t5={"tried": {"state.duplicate_effect": "undecided"}})
+    assert outcome(unseen, criteria=forbidding) == ("INCONCLUSIVE", "no hard invariant is broken")
