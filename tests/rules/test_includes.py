@@ -106,6 +106,8 @@ def test_an_included_oracle_keeps_its_database():
         (SHARED, "tools:\n  new: {scope: a}", "desk.yaml:3: in `new`, the tool needs `effect`"),
         ("\ninclude: desk.yaml", "", "shop.yaml:2: desk.yaml includes shop.yaml includes desk.yaml"),
         ("include:\n  - gone.yaml", "", "shop.yaml:2: there is no file policies/gone.yaml to include"),
+        pytest.param("include: " + "a" * 5000, "", "shop.yaml:1: there is no file", id="long"),
+        ("tools:\n  drop_.*: {forbidden: true}", "", "shop.yaml:2: `drop_.*` looks like a regular expression"),
         ("include: {a: b}", "", "shop.yaml:1: bad value"),
         ("tools: {}\n---\ntools: {}", "", "shop.yaml:3: an included file holds one mapping"),
         ("tools:\n  *_get: {effect: read}", "", "shop.yaml:2: bad YAML"),

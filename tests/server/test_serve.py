@@ -112,3 +112,24 @@ def test_the_summary_shows_the_retention_and_a_mistyped_variable(tmp_path, polic
         assert "Retention  spans for 182 days, verdicts for ever\n" in server.log()
         wait_until(lambda: "TRACEGRADE_KEEP_VERDICT is no setting; did you mean" in server.log())
         assert "TRACEGRADE_PORT" not in server.log()
+
+
+def test_a_sub_agent_is_held_to_what_its_policy_includes_as_that_changes(tmp_path):
+    def delegate():
+        run = RunBuilder()
+        with run.sub_agent() as helper:
+            helper.attributes["gen_ai.agent.name"] = "helper"
+            run.call("check_id")
+        server.export(to_otlp_json(run.end()))
+        return run.trace_id
+
+    (folder := tmp_path / "policies").mkdir()
+    (folder / "shop.yaml").write_text(SHOP_POLICY)
+    (folder / "helper.yaml").write_text("{match: {agent: helper}, include: ../shared.yaml}")
+    (shared := tmp_path / "shared.yaml").write_text("tools: {check_*: {effect: read}}")
+    with serving(tmp_path / "data", "--policy", folder) as server:
+        before, rules = server.wait_for_verdict(delegate(), "PASS"), rules_of(server)
+        shared.write_text("tools: {check_*: {forbidden: true}}")
+        wait_until(lambda: rules_of(server)["policies"] != rules["policies"])
+        after = server.wait_for_verdict(delegate(), "FAIL")
+    assert after["policy"] == before["policy"] and after["sub_agent_policies"] != before["sub_agent_policies"]

@@ -1,5 +1,6 @@
 """A policy's tools, compiled."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any
@@ -13,6 +14,7 @@ from tracegrade_graders.policy.rules import CallRules
 from tracegrade_schemas.policy import Case, DataSource, Policy, Tool
 
 _MOST_REMEMBERED = 4096
+_LIKE_A_REGEX = re.compile(r"(^|[_-])\.\*|^\^.*\*|\*.*\$$")
 
 
 def check_source(spec: Tool | DataSource, path: KeyPath) -> None:
@@ -102,6 +104,9 @@ class Tools(Mapping[str, CompiledTool]):
     """The allowlist. Its keys are the entries' names as written, and a tool's name finds the entry that covers it."""
 
     def __init__(self, policy: Policy, vocabulary: Vocabulary) -> None:
+        for name in filter(_LIKE_A_REGEX.search, policy.tools):  # as a ban, it would stop nothing
+            hint = "`*` alone stands for any text, as in `get_*`"
+            raise RuleError(("tools", name), f"`{name}` looks like a regular expression, and is read as a name", hint)
         self._entries = {name: CompiledTool(name, tool, vocabulary) for name, tool in policy.tools.items()}
         self._patterns = [tool for name, tool in self._entries.items() if is_pattern(name)]
         self._by_pattern = lru_cache(_MOST_REMEMBERED)(partial(_best_pattern, self._patterns))
