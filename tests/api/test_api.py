@@ -163,7 +163,7 @@ def test_the_ready_query_for_duplicates_lists_both_deliveries(site):
     assert [(row[4], row[-1]) for row in rows] == [("P-1", site.first.trace_id), ("P-2", site.again.trace_id)]
 
 
-@pytest.mark.parametrize("table", ["runs", "verdicts", "findings", "steps"])
+@pytest.mark.parametrize("table", ["runs", "verdicts", "findings", "tried_rules", "steps"])
 def test_the_docs_list_each_column(site, table):
     section = DOCS.partition(f"\n`{table}` has")[2].partition("|---|\n")[2].partition("\n\n")[0]
     documented = {name for line in section.splitlines() for name in re.findall(r"`(\w+)`", line.split("|")[1])}

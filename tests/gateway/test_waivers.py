@@ -52,3 +52,13 @@ def test_a_tried_entry_is_not_refused_for_lying_too_far_back(tmp_path, severity,
         journal.save(read)
     _, asked = journal.bearing_on(Call("pay", {"account": 0}, None, None, [], "run", "pay", True), {})
     assert asked.was_cut_short is is_refused
+
+
+@pytest.mark.parametrize(("authority", "refused"), [("full", None), ("read-only", "read_only")])
+def test_a_waiver_does_not_make_an_unlisted_tool_a_read(site, authority, refused):
+    waiver = "waivers: {tool: refund, owner: kim, reason: New., expires: 2097-01-31}"
+    (site.folder / "policy.yaml").write_text(f"tools: {{get_order: {{effect: read}}}}\n{waiver}")
+    (site.folder / "gateway.yaml").write_text(f"{{policy: policy.yaml, data: data, authority: {authority}}}")
+    with site.stdio("--mode", "enforce", *KIM) as gateway:
+        assert refusal(gateway.run().call("refund", order="O-1", amount=5, key="a")) == refused
+    assert len(site.written("O-1")) == (refused is None)

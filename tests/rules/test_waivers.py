@@ -1,6 +1,7 @@
 """Waivers as people type them."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -71,3 +72,9 @@ def test_a_transcript_without_times_counts_from_now(file, expires, code):
         {"role": "assistant", "content": "Done."},
     ]
     assert tracegrade("grade", "--policy", file, stdin=json.dumps(chat).encode()).code == code
+
+
+def test_the_example_in_the_docs_has_no_idle_key(file):
+    page = (Path(__file__).parents[2] / "docs/waivers.md").read_text()
+    file.write_text(page.partition("```yaml\n")[2].partition("```")[0])
+    assert tracegrade("policy", "check", file)[::2] == (0, "")

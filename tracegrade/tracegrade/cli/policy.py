@@ -108,7 +108,7 @@ def check(
         )
     if settings.tasks:
         console.print(f"ok  {counted(len(rulebook.tasks), 'task')}")
-    for doubt in (*doubts_about(rulebook), *idle_keys(documents)):
+    for doubt in (*doubts_about(rulebook, documents), *idle_keys(documents)):
         warn(doubt)
 
 

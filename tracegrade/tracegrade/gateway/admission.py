@@ -161,6 +161,9 @@ class Admission:
 
         if refusal := refusals.from_preflight(judgement, spec):
             return refusal
+        tool = self._policy.tools.for_call(call.tool, call.arguments)
+        if refusal := refusals.unknown_effect(self._config, call, judgement, tool):
+            return refusal
         if call.is_write and not replay and (refusal := self._risk_of_repeat(call, spec)):
             return refusal
         if other:

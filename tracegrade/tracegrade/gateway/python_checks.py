@@ -43,6 +43,8 @@ class PythonChecking:
         python = self._policy.python
         if python is None or not (checks := python.of_tool(call.tool)):
             return None
+        if all(self._policy.tries(each.spec) for each in checks):  # they refuse nothing, so no call waits for them
+            return None
         is_whole, earlier = False, []
         if "earlier" in python.attributes:
             earlier = list(islice(JournalPast(self._db, self._policy, call, {}).calls_of(None), MOST_EARLIER + 1))

@@ -8,10 +8,12 @@ from typing import Any
 from tracegrade.gateway.calls import Call
 from tracegrade.gateway.config import Config
 from tracegrade_graders import Preflight
+from tracegrade_graders.checks.authority.allowlist import NOT_ALLOWED
 from tracegrade_graders.checks.codes import HAND_OFF
 from tracegrade_graders.checks.registry import code_named
 from tracegrade_graders.checks.state.reused_keys import KEY_REUSED
 from tracegrade_graders.checks.tool.argument_schemas import INVALID_ARGUMENTS
+from tracegrade_graders.policy.tools import UNLISTED, CompiledTool
 from tracegrade_schemas.policy import Tool
 
 
@@ -87,6 +89,15 @@ def from_preflight(judgement: Preflight, spec: Tool) -> Refusal | None:
     if judgement.gaps:
         gap = judgement.gaps[0]
         return Refusal(gap.code, f"The policy cannot be decided for it: {gap.message}\n{HAND_OFF}")
+    return None
+
+
+def unknown_effect(config: Config, call: Call, judgement: Preflight, tool: CompiledTool) -> Refusal | None:
+    """A waiver admits a tool that the policy does not allow, and does not make it a read."""
+    is_unstated = tool is UNLISTED or tool.spec.effect is None
+    is_waived = any(each.waiver and each.code == NOT_ALLOWED.name for each in judgement.findings)
+    if is_unstated and is_waived and (config.tool(call.tool).authority or config.authority) != "full":
+        return Refusal("gateway.read_only", f"This agent may not write for now, and {call.tool} might. {HAND_OFF}")
     return None
 
 

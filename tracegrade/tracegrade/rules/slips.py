@@ -1,11 +1,12 @@
 """Rules that load, but would not check what their author meant. A sure slip is refused, and a likely one is told."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
+from tracegrade.rules.documents import Document
 from tracegrade_graders.base.name_patterns import NameSet, is_pattern
 from tracegrade_graders.policy.compiling import RuleError, nearest_name
-from tracegrade_graders.policy.rulebook import Rulebook
+from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_schemas.policy import Policy
 from tracegrade_schemas.task import Task
 
@@ -31,8 +32,8 @@ def check_scopes(policy: Policy) -> None:
                 raise RuleError(("tools", name, *path, "scope"), message, "a tool can need only one")
 
 
-def doubts_about(rulebook: Rulebook) -> list[str]:
-    return [*_unlisted_tools(rulebook), *_idle_oracles(rulebook)]
+def doubts_about(rulebook: Rulebook, documents: Mapping[CompiledPolicy, Document] | None = None) -> list[str]:
+    return [*_unlisted_tools(rulebook), *_idle_oracles(rulebook, documents or {})]
 
 
 def _letters(name: str) -> str:
@@ -54,8 +55,9 @@ def _unlisted_tools(rulebook: Rulebook) -> Iterator[str]:
         yield f"{who} `{name}`, which no policy lists; {nearest_name(name, listed)}"
 
 
-def _idle_oracles(rulebook: Rulebook) -> Iterator[str]:
+def _idle_oracles(rulebook: Rulebook, documents: Mapping[CompiledPolicy, Document]) -> Iterator[str]:
     of_tasks = [condition for task in rulebook.tasks.values() for condition in task.expect.values()]
     for policy in rulebook.policies:
         if policy.spec.oracle and not any("records" in each.variables for each in (*policy.expect.values(), *of_tasks)):
-            yield f"the oracle of `{policy.spec.name}` is never asked, since no `expect` names `records`"
+            place = f"{documents[policy].place(('oracle',))}: " if policy in documents else ""
+            yield f"{place}the oracle of `{policy.spec.name}` is never asked, since no `expect` names `records`"

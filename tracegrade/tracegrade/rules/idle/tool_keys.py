@@ -90,6 +90,9 @@ def idle_policy_keys(policy: CompiledPolicy) -> Iterator[Idle]:
             yield Idle(("data_sources", name, "source"), f"`source` of `{name}` has no effect: no tool has `open_to`")
     if "max_repeats" in stated(spec.limits) and not any(map(can_loop, tools)):
         yield Idle(("limits", "max_repeats"), "`max_repeats` has no effect: it is for reads that are not `repeatable`")
+    for check in policy.python.all if policy.python else ():
+        if check.tools and all(is_banned(policy, name) for name in check.tools):
+            yield Idle(check.path, f"the check {check.spec.id} has no effect: each of its tools is forbidden")
     if spec.unlisted != "forbidden" and "*" in spec.tools:
         yield Idle(("unlisted",), "`unlisted` has no effect: the entry `*` covers every tool")
 
