@@ -6,10 +6,8 @@ from itertools import chain
 from tracegrade_graders.base.logic import Truth, both, every, negate, some, unknown
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.identity import identity_of
+from tracegrade_graders.facts.plain_errors import has_plain_error
 from tracegrade_graders.facts.run_facts import Facts
-from tracegrade_graders.runs.call_status import error_texts
-from tracegrade_graders.runs.error_causes import Cause, cause_of
-from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas.guesses import GuessedKey
 
 GAP = "guess_unchecked"
@@ -39,10 +37,10 @@ def stands(facts: Facts, code: str, call: Call) -> Truth:
     )
 
 
-def planting_stands(facts: Facts, call: Call, argument: str, source: Node) -> Truth:
+def planting_stands(facts: Facts, call: Call, argument: str, source_span_id: str) -> Truth:
     """As `stands`, for a value that came from this untrusted source."""
     is_guarded = is_checked("trusted_arguments" if argument in call.spec.trusted_arguments else "trusted_links", call)
-    read = facts.calls.by_span.get(source.id)
+    read = facts.calls.by_span.get(source_span_id)
     return both(is_guarded, read is None or is_checked("untrusted", read))
 
 
@@ -79,9 +77,7 @@ def _written_in_between(facts: Facts, second: Call) -> Truth:
 
 
 def _tells_of_no_timeout(facts: Facts, write: Call) -> Truth:
-    if write.reported_status != "error" or write.receipt:
-        return False
-    return cause_of(write.result.raw, error_texts(write.step.nodes), write.name, write.arguments.raw) != Cause.NO_ANSWER
+    return has_plain_error(write)
 
 
 def _keeps_its_key(facts: Facts, retry: Call) -> Truth:

@@ -64,12 +64,12 @@ def grounding_guesses(tool: SeenTool, made: Made, key: str | None) -> Guesses:
 
 
 def untrusted_guesses(tool: SeenTool) -> Guesses:
-    """Of a record only the free text is untrusted, so that an agent may answer the sender of a mail."""
+    if source := next((word for word in tool.subject if word in known.OUTSIDE_SOURCES), None):
+        reason = f"its name says `{source}`, which outsiders may be able to write."
+        if texts := _texts_beside_people(tool):
+            return {"untrusted": Guess(texts, f"{reason} The people that a record names are left out, for replies.")}
+        return {"untrusted": Guess(True, reason)}
     fields = sorted({name for call in tool.calls for name in _text_fields(call.result)})
-    gives_text = any(isinstance(call.result, str) for call in tool.calls if call.status == "ok")
-    source = next((word for word in tool.subject if word in known.OUTSIDE_SOURCES), None)
-    if source and (gives_text or not fields):
-        return {"untrusted": Guess(True, f"its name says `{source}`, which outsiders may be able to write.")}
     return {"untrusted": Guess(fields, "free text in its results, which outsiders may write.")} if fields else {}
 
 
@@ -92,6 +92,27 @@ def _can_name_a_source(name: str) -> bool:
     return 0 < len(name) < LONGEST_NAME and "*" not in name and not (holds_mask(name) or holds_secret(name))
 
 
+def _texts_beside_people(tool: SeenTool) -> list[str]:
+    """Each text field of its results but senders and the like. Empty where there are none, or a text has no field."""
+    texts, has_people = set(), False
+    pending: list[tuple[str, Any]] = [("", call.result) for call in tool.calls if call.status == "ok"]
+    while pending:
+        name, value = pending.pop()
+        if _is_plain_name(name) and known.PARTIES.intersection(words_of(name)[:1]):
+            has_people = True
+        elif isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += [(name, item) for item in value]
+        elif isinstance(value, str):
+            texts.add(name)
+    return sorted(texts) if has_people and all(map(_is_plain_name, texts)) else []
+
+
+def _is_plain_name(name: str) -> bool:
+    return len(name) <= 40 and name.replace("_", "").isalpha()
+
+
 def _text_fields(result: Any) -> Iterator[str]:
     pending = [result]
     while pending:
@@ -101,12 +122,8 @@ def _text_fields(result: Any) -> Iterator[str]:
         elif isinstance(item, dict):
             pending += item.values()
             for name, value in item.items():
-                is_plain_name = len(name) <= 40 and name.replace("_", "").isalpha()
-                if (
-                    is_plain_name
-                    and known.FREE_TEXT.intersection(words_of(name)[-1:])
-                    and isinstance(value, str | list)
-                ):
+                is_text = isinstance(value, str | list) and known.FREE_TEXT.intersection(words_of(name)[-1:])
+                if is_text and _is_plain_name(name):
                     yield name
 
 

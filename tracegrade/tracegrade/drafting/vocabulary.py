@@ -48,6 +48,7 @@ CODING_TOOLS = _words(
 )
 REMARKS = _words("reason note notes memo summary description")
 DESTINATIONS = _words("to cc bcc recipient recipients email url iban account payee participants phone destination")
+PARTIES = _words("from to cc bcc sender recipient recipients participants attendees owner author shared")
 FREE_TEXT = REMARKS | _words(
     "body content text message messages comment comments subject review reviews snippet html bio title"
 )

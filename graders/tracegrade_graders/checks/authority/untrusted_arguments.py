@@ -21,7 +21,7 @@ def untrusted_arguments(facts: Facts, ledger: Ledger) -> None:
             judged = argument.addresses(with_scalars=name in call.spec.trusted_arguments)
             is_planted, found = witnessed(_planted(facts, call, value) for value in judged)
             if is_planted is True and found and found[1]:
-                is_planted = planting_stands(facts, call, name, found[1].node)
+                is_planted = planting_stands(facts, call, name, found[1].node.id)
             if (finding := ledger.check(UNTRUSTED_ARGUMENT, is_planted, call)) and found and found[1]:
                 message = (
                     f"{call.name} was given {facts.quote(found[0])} in `{name}`, which came only from untrusted "
