@@ -1,8 +1,11 @@
 """What runs add to the totals that limits are set on."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from itertools import product
 from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
 
 from tracegrade_schemas.verdict import ANY
 
@@ -77,3 +80,27 @@ class Charge(NamedTuple):
 class Period(NamedTuple):
     first_ns: int
     last_ns: int
+
+
+def is_vague(charges: Iterable[Charge]) -> bool:
+    """Whether they are those of a run that lacks spans, or does not say whose it is."""
+    return any(not each.span_id or each.account.is_loose for each in charges)
+
+
+class Sketch(NamedTuple):
+    """What a run's verdict says of it. A name that it lacks is empty."""
+
+    run_id: str
+    agent: str
+    tenant_id: str
+    user_id: str
+    trial_id: str
+    first_ns: int
+    last_ns: int
+    is_pending: bool
+
+
+class RunsDuring(BaseModel):
+    runs: list[Sketch]
+    expired: Period | None
+    """When the runs were made that the store no longer has."""

@@ -1,7 +1,7 @@
 """Running totals over charges, each known only between two bounds. A question costs a few binary searches."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import accumulate, chain, islice
 from operator import attrgetter
@@ -71,6 +71,7 @@ class _Book:
         self.all = _Series(list(_counted_once(sorted(charges, key=_place))))
         self._in_order = in_order
         self.repeats = {charge.place: charge for charge in self.all.charges if charge.once}
+        self._settlements = _Series(sorted(_settlements(self.all.charges), key=_place))
         by_clock: dict[str, list[Charge]] = defaultdict(list)
         for charge in self.all.charges:
             by_clock[charge.clock].append(charge)
@@ -106,21 +107,52 @@ class _Book:
             if clock != own.clock:
                 low += kin.low(sure[0], own.place) - kin.low(*sure)
                 high += kin.high(possible[0], own.place) - kin.high(*possible)
+        if self._settlements.charges:
+            doubt = max(self._settlements.low(each[0], (_FOREVER,)) for each in window)
+            return Bounds(low - doubt, high + doubt)
         return Bounds(low, high)
 
 
+class _Peak:
+    """The largest of the amounts within a window that moves on."""
+
+    def __init__(self) -> None:
+        self._falling: deque[tuple[int, int]] = deque()
+
+    def excess(self, amount: int, at_ns: int, within_ns: int) -> int:
+        """What the amount adds to it."""
+        falling = self._falling
+        while falling and falling[0][0] <= at_ns - within_ns:
+            falling.popleft()
+        added = max(amount - falling[0][1], 0) if falling else amount
+        while falling and falling[-1][1] <= amount:
+            falling.pop()
+        falling.append((at_ns, amount))
+        return added
+
+
 def _counted_once(charges: list[Charge]) -> Iterator[Charge]:
-    """A repeat under one key adds only what the calls before it had not, surely or possibly."""
-    so_far: dict[str, Charge] = {}
+    """A repeat under one key adds only what the calls in the window before it had not, surely or possibly."""
+    peaks: dict[str, tuple[_Peak, _Peak]] = defaultdict(lambda: (_Peak(), _Peak()))
     for charge in charges:
-        first = so_far.get(charge.once)
-        if first and charge.at_ns - first.at_ns < (charge.account.meter.within_ns or _FOREVER):
-            so_far[charge.once] = charge._replace(low=max(first.low, charge.low), high=max(first.high, charge.high))
-            yield charge._replace(low=max(charge.low - first.low, 0), high=max(charge.high - first.high, 0))
-            continue
         if charge.once:
-            so_far[charge.once] = charge
-        yield charge
+            (low, high), when = peaks[charge.once], (charge.at_ns, charge.account.meter.within_ns or _FOREVER)
+            yield charge._replace(low=low.excess(charge.low, *when), high=high.excess(charge.high, *when))
+        else:
+            yield charge
+
+
+def _settlements(charges: list[Charge]) -> Iterator[Charge]:
+    """A sure retry settles that an uncertain call counts, but not when. Summed from a window's start, these give what
+    is in doubt because that start lies between the two."""
+    unsettled: dict[str, deque[Charge]] = defaultdict(deque)
+    for charge in (each for each in charges if each.once):
+        firsts, within_ns = unsettled[charge.once], charge.account.meter.within_ns or _FOREVER
+        while firsts and firsts[0].at_ns <= charge.at_ns - within_ns:
+            firsts.popleft()
+        if (settled := charge.low - charge.high) > 0 and firsts:
+            yield from (firsts[0]._replace(low=-settled), charge._replace(low=settled))
+        firsts.append(charge)
 
 
 class Totals:

@@ -17,7 +17,7 @@ from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
-from tracegrade_schemas.charges import LATEST_NS, ONE, UNBOUNDED, Account, Charge, Meter, Period, billionths
+from tracegrade_schemas.charges import LATEST_NS, ONE, UNBOUNDED, Account, Charge, Meter, Period, Sketch, billionths
 from tracegrade_schemas.verdict import ANY
 
 MOST_VALUES = 1000  # of `by`, in one call
@@ -108,13 +108,11 @@ def charges_of_unread(run: Run, rulebook: Rulebook, owner: Owner | None = None) 
     return unread_charges(run.id, owner, period_of(run), limits, rulebook)
 
 
-def charges_of_sketch(
-    run_id: str, agent: str, tenant: str, user: str, trial: str, period: Period, rulebook: Rulebook
-) -> list[Charge]:
-    """For a run of which only the verdict is left. A name that it lacks is empty."""
-    policies = rulebook.candidates(agent=agent) if agent else rulebook.policies
-    owner = Owner.named(tenant or ("" if agent else None), user, trial)
-    return unread_charges(run_id, owner, period, _open_to(policies, rulebook), rulebook)
+def charges_of_sketch(run: Sketch, rulebook: Rulebook) -> list[Charge]:
+    """For a run of which only the verdict is left."""
+    limits = _open_to(rulebook.candidates(agent=run.agent) if run.agent else rulebook.policies, rulebook)
+    owner = Owner.named(run.tenant_id or ("" if run.agent else None), run.user_id, run.trial_id)
+    return unread_charges(run.run_id, owner, Period(run.first_ns, run.last_ns), limits, rulebook)
 
 
 def _open_to(policies: list[CompiledPolicy], rulebook: Rulebook) -> list[CompiledLimit]:

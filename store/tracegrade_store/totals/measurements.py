@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from tracegrade_schemas.charges import Account, Charge, Meter, Period
+from tracegrade_schemas.charges import Account, Charge, Meter, Period, Sketch
 from tracegrade_store.engine.database import Database
 
 _CHARGE_COLUMNS = (
@@ -28,18 +28,6 @@ class Measurement(NamedTuple):
     charges: tuple[Charge, ...]
     withdrawn: tuple[Charge, ...] = ()
     """Those that its latest change took back, so that whoever repeats the work after a crash knows of them."""
-
-
-class Sketch(NamedTuple):
-    """What a run's verdict says of it. A name that it lacks is empty."""
-
-    run_id: str
-    agent: str
-    tenant_id: str
-    user_id: str
-    trial_id: str
-    first_ns: int
-    last_ns: int
 
 
 def measurements_of(db: Database, run_ids: Collection[str]) -> dict[tuple[str, str], Measurement]:
@@ -68,7 +56,7 @@ def save_measurements(db: Database, measurements: Sequence[Measurement]) -> None
 
 def unmeasured_runs(db: Database, meter: Meter, periods: Iterable[Period], after_revision: int) -> list[str]:
     """Those of these times whose latest state the meter has not read, oldest first."""
-    during = " OR ".join(f"({_BEGAN} <= {last:d} AND {_ENDED} >= {first:d})" for first, last in periods)
+    during = " OR ".join(map(_during, periods))
     states = f"FROM run_states WHERE revision > {{after:UInt64}} AND ({during})"
     rows = db.rows(
         f"SELECT run_id FROM (SELECT run_id, max(revision) AS latest, min(received_at) AS arrived {states}"
@@ -81,11 +69,24 @@ def unmeasured_runs(db: Database, meter: Meter, periods: Iterable[Period], after
 
 
 def sketches_of(db: Database, run_ids: Collection[str]) -> list[Sketch]:
-    query = (
-        f"SELECT run_id, agent, tenant_id, user_id, trial_id, {_BEGAN}, {_ENDED} FROM run_states FINAL"
-        " WHERE run_id IN {ids:Array(String)} AND state != 'retired'"
-    )
-    return [Sketch(*row) for row in db.rows(query, {"ids": [*run_ids]})] if run_ids else []
+    return _sketches(db, "run_id IN {ids:Array(String)}", ids=[*run_ids]) if run_ids else []
+
+
+def sketches_during(db: Database, period: Period, tenant: str | None, after: str, limit: int) -> list[Sketch]:
+    """In the order of their ids."""
+    where = f"{_during(period)} AND {{tenant:String}} IN ('', tenant_id) AND run_id > {{after:String}}"
+    return _sketches(db, f"{where} ORDER BY run_id LIMIT {limit:d}", tenant=tenant or "", after=after)
+
+
+def _sketches(db: Database, where: str, **parameters: object) -> list[Sketch]:
+    columns = f"run_id, agent, tenant_id, user_id, trial_id, {_BEGAN}, {_ENDED}, toBool(state = 'pending')"
+    rows = db.rows(f"SELECT {columns} FROM run_states FINAL WHERE state != 'retired' AND {where}", parameters)
+    return [Sketch(*row) for row in rows]
+
+
+def _during(period: Period) -> str:
+    first, last = (max(0, min(instant, 2**63 - 1)) for instant in period)
+    return f"({_BEGAN} <= {last:d} AND {_ENDED} >= {first:d})"
 
 
 def note_expiry(db: Database, condition: str, before_ns: int) -> None:

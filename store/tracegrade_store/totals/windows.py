@@ -44,7 +44,8 @@ class Windows:
         for charge in changed:
             stated = {place: part for place, part in enumerate(charge.account[1:]) if part != ANY}
             shapes[tuple(stated)].add((self._meter.key, *stated.values()))
-            times.append(charge.at_ns)
+            # It changes what a repeat under its key adds, too.
+            times += (charge.at_ns, charge.at_ns + within * bool(charge.once))
         fits = " OR ".join(
             f"tuple({', '.join(['meter', *(_KEYS[place] for place in shape)])}) IN"
             f" {{shape{number}:Array(Tuple({', '.join(['String'] * (len(shape) + 1))}))}}"

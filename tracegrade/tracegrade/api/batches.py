@@ -12,15 +12,18 @@ from tracegrade.api.bodies import described, read_body
 from tracegrade.common.errors import UserError
 from tracegrade.conversations.outlines import Outline, outlines_around
 from tracegrade.review.run_lookup import runs_named, spans_of_runs
+from tracegrade_schemas.charges import Period, RunsDuring
 from tracegrade_schemas.verdict import Effect
 from tracegrade_store.engine.database import Database
 from tracegrade_store.retention.expiry import expired_among
+from tracegrade_store.totals.measurements import expired_period, sketches_during
 from tracegrade_store.verdicts.reading import deliveries_of, stored_verdicts
 from tracegrade_store.verdicts.run_states import states_of, states_of_tasks
 from tracegrade_store.workers.worker_state import run_size, trace_sizes
 
 MAX_RUNS = 200
 BATCH_SPANS = 10_000
+SKETCHES_PER_PAGE = 20_000
 _EFFECTS = TypeAdapter(tuple[Effect, ...])
 
 
@@ -86,6 +89,12 @@ def router(db: Database, max_run_spans: int, regrade: Callable[[list[str]], None
     def turns(caller: Reader, run_ids: Asked) -> list[Outline]:
         """The conversations of these runs, each with its turns in order."""
         return outlines_around(db, runs_named(db, caller, run_ids))
+
+    @routes.get("/during")
+    def during(caller: Reader, first_ns: int, last_ns: int, after: str = "") -> RunsDuring:
+        """A page of the runs that were under way in this period by their own clocks, in the order of their ids."""
+        runs = sketches_during(db, Period(first_ns, last_ns), caller.tenant, after, SKETCHES_PER_PAGE)
+        return RunsDuring(runs=runs, expired=expired_period(db))
 
     @routes.post("/regrade", openapi_extra=described(RunIds))
     def grade_again(caller: Admin, run_ids: Asked) -> dict[str, int]:

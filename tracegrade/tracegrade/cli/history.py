@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -74,6 +75,7 @@ def _backtest(settings: Settings, limit: int | None, filters: Filters) -> "Chang
     from tracegrade.cli.rule_use import RuleUse
     from tracegrade.client.connection import connect
     from tracegrade.client.stored import Expired, run_batches, verdicts_of
+    from tracegrade.client.totals import StoredTotals
     from tracegrade.rules import load_with_documents
     from tracegrade.rules.slips import doubts_about
     from tracegrade_graders import grade
@@ -88,6 +90,9 @@ def _backtest(settings: Settings, limit: int | None, filters: Filters) -> "Chang
         if not settings.tasks and client.get("status")["rules"]["tasks"]:
             warn("the service has task contracts, and this trial has none; give them with --tasks")
         run_ids, repeated = _select(client, limit, filters)
+        totals = StoredTotals(client, settings, rulebook)
+        if rulebook.meters:  # a total holds runs that were not asked for, too
+            totals.read_around(run_ids, partial(bars.advance, bars.add_task("Adding up", total=len(run_ids))))
         bar = bars.add_task("Grading", total=len(repeated) + len(run_ids))
         # A duplicate may lie in another batch, so the effects of tasks with several runs are gathered first.
         effects: dict[str, list[Effect]] = defaultdict(list)  # by task id
@@ -103,7 +108,7 @@ def _backtest(settings: Settings, limit: int | None, filters: Filters) -> "Chang
             stored = verdicts_of(client, [run.id for run in runs if run.id in wanted and run.id not in expired])
             task_ids = {run.task_key.task_id for run in runs if run.task_key}
             known = [effect for task_id in task_ids for effect in effects[task_id]]
-            for graded in grade(runs, rulebook, known):
+            for graded in grade(runs, rulebook, known, totals_for=totals.around):
                 if before := stored.get(graded.run.id):
                     changes.add(before, graded.verdict.model_dump(include={"run_id", "verdict", "findings", "gaps"}))
                     use.add(graded.tallies)

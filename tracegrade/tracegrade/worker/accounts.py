@@ -16,7 +16,7 @@ from tracegrade.config.settings import Settings
 from tracegrade.worker.measuring import Measuring
 from tracegrade_graders import Rulebook
 from tracegrade_graders.base.totals import Totals
-from tracegrade_schemas.charges import Account, Charge, Meter, Period
+from tracegrade_schemas.charges import Account, Charge, Meter, Period, is_vague
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_store.engine.database import Database
 from tracegrade_store.retention.erasure import erased_among
@@ -195,8 +195,7 @@ def _kept(state: RunState, charges: Sequence[Charge], meter: Meter) -> tuple[Cha
     """A run whose spans are still arriving counts once they have, as a late run does. Or each run under way would
     leave all others of its tenant open."""
     own = tuple(each for each in charges if each.account.meter == meter)
-    is_arriving = state.state == "pending" and any(not each.span_id or each.account.is_loose for each in own)
-    return () if is_arriving else own
+    return () if state.state == "pending" and is_vague(own) else own
 
 
 def _measurement(

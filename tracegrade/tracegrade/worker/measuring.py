@@ -8,7 +8,7 @@ from tracegrade.conversations.outlines import outlines_around
 from tracegrade_graders import Rulebook, Run, assemble
 from tracegrade_graders.facts.charges import charges_of_sketch, charges_of_unread
 from tracegrade_graders.grading import measure
-from tracegrade_schemas.charges import Charge, Period
+from tracegrade_schemas.charges import Charge
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_store.engine.database import Database, StoreUnavailable
 from tracegrade_store.engine.errors import QueryOverMemory
@@ -54,10 +54,7 @@ class Measuring:
                     thread.join(runs)
             self.found |= {each: measure(runs[each], self._rulebook) for each in wanted & group & runs.keys()}
         for sketch in sketches_of(self._db, wanted - self.found.keys()):
-            run_id, agent, tenant, user, trial, *period = sketch
-            self.guessed[run_id] = charges_of_sketch(
-                run_id, agent, tenant, user, trial, Period(*period), self._rulebook
-            )
+            self.guessed[sketch.run_id] = charges_of_sketch(sketch, self._rulebook)
 
     def _load(self, traces: set[str], skipped: list[tuple[str, str]]) -> dict[str, Run]:
         try:
