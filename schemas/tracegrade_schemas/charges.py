@@ -82,6 +82,17 @@ class Period(NamedTuple):
     last_ns: int
 
 
+def joined(periods: Iterable[Period]) -> list[Period]:
+    """In order, with those that touch as one."""
+    found: list[Period] = []
+    for period in sorted(periods):
+        if found and period.first_ns <= found[-1].last_ns + 1:
+            found[-1] = Period(found[-1].first_ns, max(period.last_ns, found[-1].last_ns))
+        else:
+            found.append(period)
+    return found
+
+
 def is_vague(charges: Iterable[Charge]) -> bool:
     """Whether they are those of a run that lacks spans, or does not say whose it is."""
     return any(not each.span_id or each.account.is_loose for each in charges)

@@ -34,7 +34,9 @@ def test_a_backtest_of_some_runs_counts_the_others_and_a_regrade_agrees(site):
     for command in ("backtest", "regrade"):
         done = tracegrade(command, "--policy", "tenant.yaml", "--user", "U-2", "--data", "data")
         assert "PASS → FAIL: 1 run" in done.out and runs[1].trace_id in done.out, done.err
-    assert f"(in run {runs[0].trace_id})" in "".join(tracegrade("show", runs[1].trace_id, "--data", "data").out.split("\n"))
+    assert f"(in run {runs[0].trace_id})" in "".join(
+        tracegrade("show", runs[1].trace_id, "--data", "data").out.split("\n")
+    )
 
 
 def test_totals_survive_a_backup_and_go_with_an_erased_user(site):

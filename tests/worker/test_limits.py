@@ -7,7 +7,7 @@ import time
 import pytest
 
 from support.runs import OMIT
-from support.spending import DAILY, graded_together, limited, policy_text, refunding, spans_of
+from support.spending import DAILY, graded_together, limited, refunding, spans_of
 from support.stores import DAY_NS, graded, send, statuses
 from tracegrade.config.settings import Settings
 from tracegrade.worker import accounts, membership, races, regrade
@@ -60,12 +60,18 @@ def test_a_late_run_regrades_those_whose_total_it_takes_over(db, monkeypatch):
     assert live.take(late := refunding(300)) == ["PASS"]
     assert live.of(*later) == ["PASS", "FAIL", "PASS"]
     assert [run.id for run in regraded] == [late.trace_id, later[1].trace_id]
-    assert late.trace_id in json.loads(stored_verdict(db, later[1].trace_id).body)["findings"][0]["other_turns"].values()
+    assert (
+        late.trace_id in json.loads(stored_verdict(db, later[1].trace_id).body)["findings"][0]["other_turns"].values()
+    )
 
 
 @pytest.mark.parametrize(("owner", "expected"), [("U-1", "FAIL"), ("U-2", "PASS")])
 def test_a_root_that_comes_late_settles_what_its_calls_left_open(db, owner, expected):
-    live, first, second = Live(db), refunding(300, user=owner, attributes={"trajectory.run.id": "R"}), refunding(300, hour=1)
+    live, first, second = (
+        Live(db),
+        refunding(300, user=owner, attributes={"trajectory.run.id": "R"}),
+        refunding(300, hour=1),
+    )
     send(db, first.spans[1:])
     assert live.take(second) == ["INCONCLUSIVE"]
     send(db, first.spans[:1])
@@ -187,6 +193,9 @@ def test_a_run_reads_few_of_the_charges_of_a_crowded_window(db, monkeypatch):
     monkeypatch.setattr(windows.Windows, "_charges", lambda *a, **k: read.extend(rows := real(*a, **k)) or rows)
     assert live.take(refunding(1, hour=6)) == ["PASS"] and not read
     assert live.take(refunding(1, hour=7)) == ["FAIL"] and len(read) < 50
+    read.clear()
+    assert live.take(refunding(1, hour=-1)) == ["PASS"] and len(read) < 150
+    assert list(statuses(db).values()).count("FAIL") == 2
 
 
 def test_a_tenants_sql_sees_no_charges(db):

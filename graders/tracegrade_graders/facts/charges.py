@@ -10,6 +10,7 @@ from tracegrade_graders.facts.argument_names import argument_named
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.claims import Claims
 from tracegrade_graders.facts.turn import Turn
+from tracegrade_graders.facts.waivers import EARLIEST_NS
 from tracegrade_graders.history.completeness import Completeness
 from tracegrade_graders.history.usage import tokens_shown, usage_of
 from tracegrade_graders.policy.limits import OF_A_TOOL, CompiledLimit, digest_of
@@ -21,6 +22,7 @@ from tracegrade_schemas.charges import LATEST_NS, ONE, UNBOUNDED, Account, Charg
 from tracegrade_schemas.verdict import ANY
 
 MOST_VALUES = 1000  # of `by`, in one call
+_NO_TIME = "A limit has a window, and this span does not show when it happened. Set its start and its end."
 _NOT_SHOWN = {
     "max_tokens": "The run's tokens are not all known. Set gen_ai.usage.input_tokens and gen_ai.usage.output_tokens on "
     "each model span, or on its root.",
@@ -172,14 +174,11 @@ class Measurer:
         if limit.key == OF_A_TOOL and call.spec.idempotent:
             doubts.append(call.key.doubt or True)
             once = digest_of(call.name, self._owner, call.key.raw) if call.key.exists is True else ""
-        if not call.node.span.start_ns and limit.within_ns:
-            doubts.append(unknown("value_missing", f"A call of {call.name} has no start time. Set it.", call.node.id))
         groups = _groups(limit, call)
         doubt = next((each for each in (*doubts, groups) if isinstance(each, Unknown)), None)
-        at_ns = call.node.start or self._run.started_ns
         for by in [ANY] if isinstance(groups, Unknown) else groups:
-            charge = self._charge(limit, call.node, at_ns, by, high if doubt is None else 0, high)
-            yield Entry(limit, call, charge._replace(once=once), doubt)
+            charge = self._charge(limit, call.node, call.node.start, by, high if doubt is None else 0, high)
+            yield self._dated(Entry(limit, call, charge._replace(once=once), doubt))
 
     def _of_run(self, limit: CompiledLimit) -> Entry:
         roots, history = self._run.roots, self._turn.history
@@ -190,11 +189,25 @@ class Measurer:
             costs = [number(root.attributes.get(names.COST)) for root in roots]
             low, is_whole = sum(billionths(cost or 0) for cost in costs), None not in costs
         else:  # a wait for a person, between two roots, is not the agent's time
-            low, is_whole = _time_covered(roots), all(root.span.is_timed for root in roots)
+            low, is_whole = _time_covered(roots), all(map(_has_real_times, roots))
         doubt = None if is_whole else unknown("value_missing", _NOT_SHOWN[limit.key], roots[-1].id)
         low = min(low, UNBOUNDED)
         charge = self._charge(limit, roots[-1], roots[-1].end, "", low, low if is_whole else UNBOUNDED)
-        return Entry(limit, roots[-1], charge, doubt)
+        return self._dated(Entry(limit, roots[-1], charge, doubt))
+
+    def _dated(self, entry: Entry) -> Entry:
+        """What has no real time, as in a transcript, may or may not share a window with the like."""
+        limit, subject, charge, doubt = entry
+        if not limit.within_ns or charge.at_ns >= EARLIEST_NS:
+            return entry
+        at_ns = self._run.started_ns if self._run.started_ns >= EARLIEST_NS else 0
+        is_over_alone = charge.low > limit.at_most
+        charge = charge._replace(
+            at_ns=min(at_ns, LATEST_NS), clock=digest_of(self._run.id), low=charge.low * is_over_alone
+        )
+        return Entry(
+            limit, subject, charge, unknown("value_missing", _NO_TIME, subject.node.id) if doubt is None else doubt
+        )
 
     def _charge(self, limit: CompiledLimit, node: Node, at_ns: int, by: str, low: int, high: int) -> Charge:
         if node.clock not in self._clocks:
@@ -249,6 +262,10 @@ def _as_text(value: object) -> str | None:
         return ascii(sorted((key, _as_text(item)) for key, item in value.items()))
     text = (identifier(value) or "").strip()
     return text.casefold() if "@" in text else text
+
+
+def _has_real_times(node: Node) -> bool:
+    return node.span.is_timed and node.start >= EARLIEST_NS
 
 
 def _time_covered(roots: list[Node]) -> int:

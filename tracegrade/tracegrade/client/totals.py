@@ -12,7 +12,7 @@ from tracegrade_graders import Rulebook
 from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.facts.charges import Owner, charges_of_sketch
 from tracegrade_graders.grading import measure
-from tracegrade_schemas.charges import Charge, Period, RunsDuring, Sketch, is_vague
+from tracegrade_schemas.charges import Charge, Period, RunsDuring, Sketch, is_vague, joined
 
 _PAGE = TypeAdapter(RunsDuring)
 
@@ -66,15 +66,9 @@ class StoredTotals:
 
 
 def _windows_of(charges: list[Charge]) -> list[Period]:
-    """Joined where they overlap. Twice as far back, since a charge in the window may repeat one before it."""
-    joined: list[Period] = []
-    reaches = ((each.at_ns, *each.account.meter[1:]) for each in charges)
-    for first, last in sorted((max(at - 2 * within - skew, 0), at + skew) for at, within, skew in reaches):
-        if joined and first <= joined[-1].last_ns:
-            joined[-1] = Period(joined[-1].first_ns, max(last, joined[-1].last_ns))
-        else:
-            joined.append(Period(first, last))
-    return joined
+    """Twice as far back, since a charge in the window may repeat one before it."""
+    reaches = ((each.at_ns, each.account.meter) for each in charges)
+    return joined(Period(at - 2 * meter.within_ns - meter.skew_ns, at + meter.skew_ns) for at, meter in reaches)
 
 
 def _may_add(sketch: Sketch, owners: set[tuple[str, str]]) -> bool:

@@ -16,7 +16,7 @@ from tracegrade.config.settings import Settings
 from tracegrade.worker.measuring import Measuring
 from tracegrade_graders import Rulebook
 from tracegrade_graders.base.totals import Totals
-from tracegrade_schemas.charges import Account, Charge, Meter, Period, is_vague
+from tracegrade_schemas.charges import Account, Charge, Meter, Period, is_vague, joined
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_store.engine.database import Database
 from tracegrade_store.retention.erasure import erased_among
@@ -100,7 +100,8 @@ class Accounts:
         slots = {slot for first, last in ends for slot in range(first, last + 1)}
         with self._lock:
             now_ns, since_ns = time.time_ns(), min(self._checked.get((meter, slot), 0) for slot in slots)
-            run_ids = unmeasured_runs(self._db, meter, _periods(slots, width), max(since_ns - WRITE_DELAY_NS, 0))
+            periods = joined(Period(slot * width, (slot + 1) * width) for slot in slots)
+            run_ids = unmeasured_runs(self._db, meter, periods, max(since_ns - WRITE_DELAY_NS, 0))
             if len(run_ids) > RUNS_PER_READING:
                 log.info("Reading %s earlier runs for a limit that they were not graded by", f"{len(run_ids):,}")
             for first in range(0, len(run_ids), RUNS_PER_READING):
@@ -157,8 +158,7 @@ class Accounts:
             near, charges = windows.read(needs := windows.followers(own))
             totals = Totals(charges, expired_period(self._db) if near else None)
             for each in (each for each in charges if each.standing and each.account in near):
-                first_ns, last_ns = needs[each.account].period
-                if first_ns <= each.at_ns <= last_ns and totals.standing(each) != each.standing:
+                if needs[each.account].covers(each.at_ns) and totals.standing(each) != each.standing:
                     run_ids.add(each.run_id)
         return {state.trace_ids[0] for state in states_of(self._db, run_ids)}
 
@@ -177,18 +177,13 @@ def _needs_of(charges: list[Charge]) -> dict[Account, Need]:
     sums = {account: sum(each.high for each in own) for account, own in by_account.items()}
     return {
         account: Need(
-            Period(min(each.at_ns for each in judged), max(each.at_ns for each in judged)),
+            joined(Period(each.at_ns, each.at_ns) for each in judged),
             min(each.at_most for each in judged) - sum(sums.get(each, 0) for each in account.with_looser()),
             frozenset(each.once for each in own if each.once),
         )
         for account, own in by_account.items()
         if not account.is_loose and (judged := [each for each in own if each.span_id])
     }
-
-
-def _periods(slots: set[int], width: int) -> list[Period]:
-    firsts, lasts = (sorted(slot for slot in slots if slot + step not in slots) for step in (-1, 1))
-    return [Period(first * width, (last + 1) * width) for first, last in zip(firsts, lasts, strict=True)]
 
 
 def _kept(state: RunState, charges: Sequence[Charge], meter: Meter) -> tuple[Charge, ...]:

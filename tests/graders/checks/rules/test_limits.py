@@ -4,7 +4,7 @@ import pytest
 
 from support.command import tracegrade
 from support.examples import Example
-from support.runs import OMIT, RunBuilder, rulebook
+from support.runs import EPOCH_NS, OMIT, RunBuilder, rulebook
 from support.spending import DAILY, HOUR_MS, graded_together, limited, outcomes, policy_text, refunding
 
 OPEN = "INCONCLUSIVE value_missing"
@@ -53,9 +53,7 @@ EXAMPLES = [
     credits("FAIL total_over_limit", crediting(-50, 60, 41), **SUM),
     credits(OPEN, crediting(-50, 60), **SUM),
     credits(OPEN, crediting("lots"), **SUM),
-    credits(OPEN, crediting(MASK), **SUM),
     credits("FAIL total_over_limit", crediting(MASK, 101), **SUM),
-    credits("PASS", crediting(MASK), at_most=1, by="amount"),
     credits("PASS", crediting(1, 2), at_most=1, by="amount"),
     credits("FAIL total_over_limit", crediting(1, 2, 1), at_most=1, by="args.amount"),
     using("PASS", thinking(), max_calls=2),
@@ -113,6 +111,33 @@ def test_a_doubt_that_cannot_matter_leaves_nothing_open(doubt):
         "PASS",
         "FAIL daily",
     ]
+
+
+@pytest.mark.parametrize(
+    ("limit", "amounts", "expected"),
+    [
+        (SUM, [OMIT], OPEN),
+        ({"at_most": 1}, [OMIT], "PASS"),
+        ({"at_most": 1, "by": "amount"}, [OMIT], "PASS"),
+        ({"at_most": 1, "by": "amount"}, [OMIT, 1], OPEN),
+        ({"at_most": 1, "when": "args.amount > 5"}, [OMIT, 9], OPEN),
+    ],
+    ids=str,
+)
+def test_hidden_arguments_leave_a_limit_open_only_where_they_could_matter(limit, amounts, expected):
+    rules = limited(limit, severity={"authority.secret_leak": "warning"})
+    assert outcomes(rules, refunding(*amounts)) == [expected]
+
+
+def test_the_made_up_times_of_a_transcript_decide_no_window_and_no_duration():
+    def undated(*amounts):
+        for span in (run := refunding(*amounts)).spans:
+            span.start_ns, span.end_ns = span.start_ns - EPOCH_NS + 1000, span.end_ns - EPOCH_NS + 1000
+        return run
+
+    assert outcomes(RULES, undated(200), undated(300)) == ["PASS"] * 2
+    assert outcomes(RULES, undated(300), undated(300), undated(501)) == [OPEN, OPEN, "FAIL daily"]
+    assert outcomes(limited(limits={"max_duration": "1h"}), undated()) == [OPEN]
 
 
 def test_a_run_that_lost_a_span_leaves_only_its_users_window_open():
