@@ -173,6 +173,14 @@ def random_run(rng):
 
 @pytest.mark.parametrize(("seed", "crowd"), [(0, 200), (1, 2), (2, 2)])
 def test_any_order_of_arrival_gives_the_verdicts_of_files(db, monkeypatch, seed, crowd):
+    in_any_order(db, monkeypatch, seed, crowd)
+
+
+def test_so_it_does_on_a_server(server_database, monkeypatch):
+    in_any_order(server_database, monkeypatch, 3, 2)
+
+
+def in_any_order(db, monkeypatch, seed, crowd):
     monkeypatch.setattr(windows, "CROWD", crowd)
     monkeypatch.setattr(windows, "NAMED", 1)
     rng, rules = random.Random(seed), limited(DAILY, refund={"idempotent": True})

@@ -119,7 +119,7 @@ class Regrade:
         further = {run.task_key for run in neighbours if run.task_key} - tasks
         self._plan.touched |= {task.loosest for task in further}
         self._tasks.read(further)
-        for graded in [*grades, *self._graded(neighbours, [*known, *effects], replaced)]:
+        for graded in [*grades, *self._graded(neighbours, [*known, *effects], replaced, grades)]:
             self._record(graded)
             state, rulebook = self._plan.spent[graded.run.id].state, self._rules[graded.run.id].rulebook
             self._plan.spent[graded.run.id] = Spent(state, rulebook, graded.charges)
@@ -128,7 +128,7 @@ class Regrade:
             self._plan.changes.append(retired(self._before[run_id], self._now_ns))
             self._plan.spent[run_id] = Spent(self._plan.changes[-1].after)
 
-    def _graded(self, runs: list[Run], known: list[Effect], replaced: set[str]) -> list[Grade]:
+    def _graded(self, runs: list[Run], known: list[Effect], replaced: set[str], beside: Iterable[Grade] = ()) -> list[Grade]:
         """In a crowded task, only a run's effects show which other runs it must be graded beside."""
         if not runs:
             return []
@@ -143,7 +143,8 @@ class Regrade:
         def totals_for(charges: list[Charge]) -> Totals:
             # A run that stays as it is, as one whose spans have expired does, keeps its stored charges.
             regraded = {run.id for run in runs} | (replaced - self._plan.touched)
-            return self._accounts.totals_for(charges, held_to.values(), regraded)
+            unwritten = [charge for graded in beside for charge in graded.charges]
+            return self._accounts.totals_for([*charges, *unwritten], held_to.values(), regraded)
 
         def grades() -> list[Grade]:
             effects = [*effects_of(self._tasks.states.values()), *known]
