@@ -128,7 +128,9 @@ class Regrade:
             self._plan.changes.append(retired(self._before[run_id], self._now_ns))
             self._plan.spent[run_id] = Spent(self._plan.changes[-1].after)
 
-    def _graded(self, runs: list[Run], known: list[Effect], replaced: set[str], beside: Iterable[Grade] = ()) -> list[Grade]:
+    def _graded(
+        self, runs: list[Run], known: list[Effect], replaced: set[str], beside: Iterable[Grade] = ()
+    ) -> list[Grade]:
         """In a crowded task, only a run's effects show which other runs it must be graded beside."""
         if not runs:
             return []
