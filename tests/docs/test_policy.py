@@ -8,7 +8,7 @@ import yaml
 
 from support.command import tracegrade
 from tracegrade.demo.desk import POLICY
-from tracegrade_schemas import policy, task
+from tracegrade_schemas import policy, rules, task
 
 PAGE = (Path(__file__).parents[2] / "docs/policy.md").read_text()
 EXAMPLES = re.findall(r"```yaml\n(.*?)```\n(?:\n```text\n(.*?)```)?", PAGE, re.DOTALL)
@@ -19,8 +19,6 @@ PREFIXES = {
     "limits.": (policy.Limits,),
     "outcome.": (policy.OutcomeRules,),
     "data_sources.": (policy.DataSource,),
-    "after.": (policy.After,),
-    "rules.": (policy.Rule,),
     "approval.": (policy.Approval,),
     "writes.": (task.ExpectedWrite,),
 }
@@ -39,7 +37,7 @@ def test_the_example_policies_load(tmp_path):
     shown = tmp_path / "injection.yaml"
     shown.write_text(re.search(r"```yaml\n(.*?)```", (root / "docs/injection.md").read_text(), re.DOTALL)[1])
     files = [shown, *(root / "examples/policies").glob("*.yaml")]
-    assert [tracegrade("policy", "check", str(file)).code for file in files] == [0] * 8
+    assert [tracegrade("policy", "check", str(file)).code for file in files] == [0] * 13
 
 
 def test_the_tables_hold_every_key_and_no_other():
@@ -47,6 +45,16 @@ def test_the_tables_hold_every_key_and_no_other():
     documented = {key for cell in re.findall(r"(?m)^\|(.*?)\|", tables) for key in re.findall("`(.*?)`", cell)}
     keys = {prefix + key for prefix, models in PREFIXES.items() for model in models for key in model.model_fields}
     assert documented == keys - {"match", "evidence", "limits", "outcome"}
+
+
+def test_the_page_on_rules_names_each_of_their_keys_and_its_examples_load(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/rules.md").read_text()
+    models = (rules.Rule, rules.After, rules.FollowedBy, rules.Confirmation)
+    assert {key for model in models for key in model.model_fields} <= set(re.findall(r"`(\w+)`", page))
+    for example in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL):
+        (tmp_path / "policy.yaml").write_text(example)
+        done = tracegrade("policy", "check", str(tmp_path / "policy.yaml"))
+        assert (done.code, done.err) == (0, "")
 
 
 def test_the_editors_schema_agrees_with_the_examples():
