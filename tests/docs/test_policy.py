@@ -44,7 +44,7 @@ def test_the_tables_hold_every_key_and_no_other():
     tables = "".join(re.findall(r"\| Key \|.*?\n\n", PAGE, re.DOTALL))
     documented = {key for cell in re.findall(r"(?m)^\|(.*?)\|", tables) for key in re.findall("`(.*?)`", cell)}
     keys = {prefix + key for prefix, models in PREFIXES.items() for model in models for key in model.model_fields}
-    assert documented == keys - {"match", "evidence", "limits", "outcome"}
+    assert documented == keys - {"match", "evidence", "outcome"}
 
 
 def test_the_page_on_rules_names_each_of_their_keys_and_its_examples_load(tmp_path):
