@@ -84,7 +84,7 @@ def _named_by(document: Document) -> Iterator[tuple[str, Path]]:
 def _read_included(document: Document, within: tuple[Path, ...], shared: dict[Path, Document]) -> None:
     """A file comes after those that it includes, and only once."""
     for place, file in _named_by(document):
-        if not os.path.isfile(file):
+        if not os.path.isfile(file):  # noqa: PTH113 - `is_file` raises for a name that is too long
             raise UserError(f"{place}: there is no file {file} to include", "the path is relative to this file")
         if (real := real_path(file)) in within:
             circle = " includes ".join(each.name for each in (*within[within.index(real) :], real))
