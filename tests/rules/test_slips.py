@@ -1,6 +1,7 @@
 """Rules as people type them are read as meant, or refused."""
 
 import json
+import re
 
 import pytest
 
@@ -92,7 +93,8 @@ def test_grade_and_serve_say_what_policy_check_warns_of(graded, tmp_path):
     done = graded(task="prohibited: pai", more="oracle: {sqlite: shop.db, query: SELECT 1}")
     policy, tasks = tmp_path / "policy.yaml", tmp_path / "tasks.yaml"
     warnings = tracegrade("policy", "check", policy, "--tasks", tasks).err
-    assert (warnings.count("warning: "), done.err) == (2, warnings)
+    warnings, places = re.subn(r"\S*policy\.yaml:\d+: ", "", warnings)  # only `policy check` gives the line
+    assert (warnings.count("warning: "), places, done.err) == (2, 1, warnings)
     with serving(tmp_path / "data", "--policy", policy, "--tasks", tasks) as server:
         wait_until(lambda: warnings in server.log())
         tasks.write_text("id: a\nprohibited: lok")
