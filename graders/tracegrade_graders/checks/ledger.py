@@ -13,7 +13,6 @@ from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.turns import Turns
 from tracegrade_graders.facts.waivers import Waivers
 from tracegrade_graders.history.timeline import Placed
-from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas.codes import PREFIXES, Dimension, Severity
 from tracegrade_schemas.verdict import Finding, Gap, Result, Waived
 from tracegrade_schemas.waivers import Waiver
@@ -67,7 +66,7 @@ class Ledger:
         self.tallies = [tally] if tally else []
         others = [turn.run for turn in turns.all if turn is not turns.own] if turns else []
         self._other_turns = {trace.id: run.id for run in others for trace in run.traces}
-        self._among: set[Node] | None = None
+        self._among: set[Placed] | None = None
         if turns and turns.own.sub_agent_spans:
             self._among = {*turns.own.sub_agent_spans, *(call.node for call in turns.own.judged)}
         self._is_choosy = only is not None or bool(others) or self._among is not None

@@ -6,6 +6,7 @@ from tracegrade_graders.base.content import ABSENT, Arguments, Content
 from tracegrade_graders.base.logic import Truth, Unknown, both, negate, unknown
 from tracegrade_graders.base.values import NOT_CAPTURED, Hidden, frozen, holds_mask, identifier, is_placeholder
 from tracegrade_graders.dialects import hints
+from tracegrade_graders.dialects.control_flow import transfer_target
 from tracegrade_graders.facts.authorizations import Authorization, read_authorizations
 from tracegrade_graders.facts.identity import identity_of, key_in
 from tracegrade_graders.facts.receipts import (
@@ -160,6 +161,10 @@ class Call:
     @property
     def has_no_stated_effect(self) -> bool:
         return self.spec.effect is None or self.tool is UNLISTED
+
+    @property
+    def is_named_like_a_transfer(self) -> bool:
+        return bool(transfer_target(self.name))
 
     @property
     def was_cut_off(self) -> bool:

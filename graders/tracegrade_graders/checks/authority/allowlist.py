@@ -3,7 +3,6 @@
 from tracegrade_graders.base.logic import Unknown, unknown
 from tracegrade_graders.base.name_patterns import fits_any
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, check
-from tracegrade_graders.dialects.control_flow import transfer_target
 from tracegrade_graders.policy.tools import UNLISTED
 from tracegrade_schemas import attributes as names
 
@@ -50,7 +49,7 @@ def allowlist(facts: Facts, ledger: Ledger) -> None:
 def _may_be_transfer(facts: Facts, call: Call) -> bool:
     """A transfer need not be listed, and the span of the agent that shows it to be one may be lost."""
     is_named = call.tool is not UNLISTED and call.tool.name != "*"
-    return not is_named and facts.completeness.has_lost_spans and bool(transfer_target(call.name))
+    return not is_named and facts.completeness.has_lost_spans and call.is_named_like_a_transfer
 
 
 def _on_what_ground(facts: Facts, call: Call) -> str:
