@@ -50,6 +50,7 @@ def hangs(folder):
         ("True", "gave True. It must give a message"),
         ("False", "gave False. It must give a message"),
         ("call.args.clear()", "read-only"),
+        ("setattr(call, 'name', 'other')", "read-only"),
     ],
 )
 def test_it_is_inconclusive_and_other_checks_and_runs_are_decided(tmp_path, expression, message):

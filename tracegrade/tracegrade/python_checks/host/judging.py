@@ -8,7 +8,7 @@ from typing import Any
 
 from tracegrade.python_checks.host.declaration import Check
 from tracegrade.python_checks.host.importing import describe
-from tracegrade.python_checks.host.orders import Order
+from tracegrade.python_checks.host.orders import LIKELIEST, Order
 from tracegrade.python_checks.host.view import Call, Reading
 
 MOST_FINDINGS = 10_000
@@ -27,7 +27,7 @@ class Judged:
 
 
 def judged(check: Check, reading: Reading, subject: int | None) -> Judged:
-    likeliest = _once(check, reading, subject, {})
+    likeliest = _once(check, reading, subject, LIKELIEST)
     if not likeliest.findings and (likeliest.doubt is not None or likeliest.error):
         return likeliest
     for other, doubt in _alternatives(check, reading, subject):
@@ -54,7 +54,7 @@ def _alternatives(check: Check, reading: Reading, subject: int | None) -> Iterat
     if len(clocks) > 1:
         skew, doubt = reading.value(None, "skew")
         for clock, offset in product(sorted(clocks), (-skew, skew)):
-            yield _once(check, reading, subject, {}, {clock: offset}), doubt
+            yield _once(check, reading, subject, LIKELIEST, {clock: offset}), doubt
 
 
 def _once(

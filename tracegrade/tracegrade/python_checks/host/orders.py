@@ -53,6 +53,7 @@ class Group:
 
 Order = dict[int, Arrangement]
 """By the place of a group: how it is arranged, where not as is likeliest."""
+LIKELIEST: Order = {}
 
 
 class Orders:
@@ -62,6 +63,7 @@ class Orders:
         self._open = [place for place, group in enumerate(groups) if len(group.calls) > 1]
         self._all: dict[int, list[Arrangement]] = {}
         self._samples: list[Order] = []
+        self._products: dict[int, list[Order]] = {}
 
     def others(self, reach: int, subject: int | None) -> list[Order] | int:
         """Of the first `reach` groups. Where too many are possible and no clock shows the true one, the doubt."""
@@ -69,7 +71,10 @@ class Orders:
         if not places:
             return []
         if 2 ** len(places) <= MOST_ORDERS and prod(len(self._all_of(place)) for place in places) <= MOST_ORDERS:
-            return [dict(zip(places, each, strict=True)) for each in product(*map(self._all_of, places))]
+            if len(places) not in self._products:
+                choices = product(*map(self._all_of, places))
+                self._products[len(places)] = [dict(zip(places, each, strict=True)) for each in choices]
+            return self._products[len(places)]
         for group in (self.groups[place] for place in places):
             if not group.is_timed and group.doubt is not None:
                 return group.doubt

@@ -31,7 +31,7 @@ def known(value: Any) -> Any:
     return value.stop() if type(value) is Hole else value
 
 
-def _refuse_change(*_: object, **__: object) -> NoReturn:
+def refuse_change(*_: object, **__: object) -> NoReturn:
     raise TypeError("what a check is given is read-only: change a copy")
 
 
@@ -63,7 +63,7 @@ class Object(dict[str, Any]):
 
     values, items, copy, __repr__ = map(_reading_all, (dict.values, dict.items, dict.copy, dict.__repr__))
     __eq__, __ne__, __or__, __ror__ = map(_reading_all, (dict.__eq__, dict.__ne__, dict.__or__, dict.__ror__))
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse_change
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = refuse_change
 
 
 class Array(list[Any]):
@@ -90,8 +90,8 @@ class Array(list[Any]):
     __contains__, count, index, copy = map(_reading_all, (list.__contains__, list.count, list.index, list.copy))
     __eq__, __ne__, __add__, __mul__ = map(_reading_all, (list.__eq__, list.__ne__, list.__add__, list.__mul__))
     __repr__ = _reading_all(list.__repr__)
-    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse_change
-    append = clear = extend = insert = pop = remove = reverse = sort = _refuse_change
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = refuse_change
+    append = clear = extend = insert = pop = remove = reverse = sort = refuse_change
 
 
 def value_from(plain: Any, holes: list[tuple[list[str | int], int]], stop: Stop) -> Any:

@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Generic, NoReturn, TypeVar
 
-from tracegrade.python_checks.host.orders import Group, Order, Orders
-from tracegrade.python_checks.host.values import NotCaptured, known, value_from
+from tracegrade.python_checks.host.orders import LIKELIEST, MOST_ORDERS, SAMPLED_ORDERS, Group, Order, Orders
+from tracegrade.python_checks.host.values import NotCaptured, known, refuse_change, value_from
 
 T = TypeVar("T")
+_NOTED = ("args", "result")  # a finding names the calls of which these were read
 Ask = Callable[[int | None, str], Any]
 """Asks the grader for a field of the call with this number, or of the run."""
 
@@ -20,8 +21,10 @@ class Reading:
         self._ask = ask
         self._values: dict[tuple[int | None, str], Any] = {}
         self._calls: dict[int, Call] = {}
+        self._sequences: dict[int, tuple[Order, list[int], list[Call]]] = {}
+        """By the id of an order, which is kept so that no other gets that id."""
         self.run = Run(self, None)
-        self.begin({})
+        self.begin(LIKELIEST)
 
     def begin(self, order: Order, offsets: dict[int, float] | None = None) -> None:
         """Before each time that the check is called. `offsets` are the seconds by which to move clocks."""
@@ -42,7 +45,7 @@ class Reading:
         if (key := (number, field)) not in self._values:
             plain, holes = self._ask(number, field)
             self._values[key] = value_from(plain, holes, self.stop)
-        if field in ("args", "result"):
+        if field in _NOTED:
             self.looked_at[number] = None
         return known(self._values[key])
 
@@ -67,11 +70,17 @@ class Reading:
         groups = self.orders.groups
         reach = len(groups) if before is None else self.orders.place_of[before] + 1
         self.reach = max(self.reach, reach)
-        numbers = [n for place in range(reach) for n in self._order.get(place, groups[place].likeliest)]
-        if before is not None:
-            around = set(self.value(before, "around"))
-            numbers = [number for number in numbers[: numbers.index(before)] if number not in around]
-        return list(map(self.call, numbers))
+        if id(self._order) not in self._sequences:
+            if len(self._sequences) > MOST_ORDERS + SAMPLED_ORDERS:
+                self._sequences.clear()
+            numbers = [n for place, group in enumerate(groups) for n in self._order.get(place, group.likeliest)]
+            self._sequences[id(self._order)] = self._order, numbers, list(map(self.call, numbers))
+        _, numbers, calls = self._sequences[id(self._order)]
+        if before is None:
+            return calls[:]
+        earlier = calls[: numbers.index(before)]
+        around = self.value(before, "around")
+        return [call for call in earlier if call._number not in around] if around else earlier
 
 
 class _Field(Generic[T]):
@@ -79,11 +88,17 @@ class _Field(Generic[T]):
         self._name = name
 
     def __get__(self, part: "_Part | None", owner: type) -> T:
-        return self if part is None else part._reading.value(part._number, self._name)  # type: ignore[return-value]
+        if part is None:
+            return self  # type: ignore[return-value]
+        value: T = part._reading.value(part._number, self._name)
+        if self._name not in _NOTED:
+            vars(part)[self._name] = value  # later reads then cost next to nothing
+        return value
 
 
 class _Part:
-    __slots__ = ("_number", "_reading")
+    _reading: Reading
+    _number: int | None
 
     user_message = _Field[str]()
     """The user's latest message."""
@@ -94,13 +109,14 @@ class _Part:
     agent = _Field[str]()
 
     def __init__(self, reading: Reading, number: int | None) -> None:
-        self._reading, self._number = reading, number
+        vars(self).update(_reading=reading, _number=number)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        refuse_change()
 
 
 class Run(_Part):
     """One run, which in a conversation is one turn."""
-
-    __slots__ = ()
 
     user_id = _Field[str]()
     tenant_id = _Field[str]()
@@ -121,8 +137,6 @@ class Run(_Part):
 
 class Call(_Part):
     """One call of a tool."""
-
-    __slots__ = ()
 
     name = _Field[str]()
     args = _Field[dict[str, Any]]()
