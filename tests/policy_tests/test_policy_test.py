@@ -51,6 +51,7 @@ def example(steps, expect):
     ("steps", "expect"),
     [
         (f"{LOOK} | {{{REFUND}}}", "pass"),
+        ("user: no | agent: ''", "PASS"),
         (f"{{{REFUND}}}", "required_step_missing"),
         (f"user: Look. | {LOOK} | agent: Refund it? | user: yes | {{{REFUND}}}", "PASS"),
         (f"{LOOK} | wait: 2h | user: Now. | {{{REFUND}}}", "planning.stale_data"),
@@ -164,6 +165,7 @@ def test_records_stand_in_for_the_oracle_which_is_not_asked(run):
         (f"{LOOK} | wait: 25", "PASS", 5, "with its unit"),
         (f"{LOOK} | at: 2020-01-01", "PASS", 5, "the steps before this one end"),
         ("{call: refund, status: timeot}", "PASS", 4, "did you mean `timeout`"),
+        (" | ".join(["wait: 3000d"] * 30), "PASS", 31, "past the year"),
         ("wait: 1h", "PASS", 3, "nothing happens"),
     ],
 )

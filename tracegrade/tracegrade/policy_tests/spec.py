@@ -102,7 +102,7 @@ class Step(Strict):
             if strays[0] not in _KINDS:
                 mend = f"it goes with {' or '.join(f'`{k}`' for k, keys in _KINDS.items() if strays[0] in keys)}"
             raise ValueError(f"`{strays[0]}` cannot stand beside `{kind}`: {mend}")
-        if getattr(self, kind) in (None, ""):
+        if getattr(self, kind) is None or (getattr(self, kind) == "" and kind not in ("user", "agent")):
             raise ValueError(f"`{kind}` has no value")
         if self.status and (self.status in _APPROVAL_STATUSES) != (kind == "approval"):
             raise ValueError(f"`{self.status}` is no status of {'an approval' if kind == 'approval' else 'a call'}")

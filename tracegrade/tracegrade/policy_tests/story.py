@@ -15,6 +15,7 @@ from tracegrade_schemas.span import Attributes, Span
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 START = datetime(2027, 1, 4, 12, tzinfo=UTC)
+_LATEST = datetime(2250, 1, 1, tzinfo=UTC)  # a span's time is 64 bits of nanoseconds
 STEP_NS = 10_000_000  # a step's length, and the pause after it
 TURN_NS = 1_000_000_000  # between two turns
 REQUEST, ANSWER = "Hello.", "Done."
@@ -66,6 +67,8 @@ class Story:
         for index, step in enumerate(steps):
             self._path: KeyPath = ("steps", index)
             self._take(step)
+            if self._now > _instant_ns(_LATEST):
+                raise RuleError(self._path, f"the steps run past the year {_LATEST.year}")
         if not self.turns:
             raise RuleError(("steps",), "nothing happens in these steps", "add a `user`, `agent` or `call` step")
 
