@@ -94,7 +94,7 @@ def test_an_oracle_is_kept_whole_and_never_in_clear(database):
 
 
 def test_the_rules_of_every_example_come_back_as_they_were(database):
-    editions, policies = Editions(database, Settings(redaction_key=KEY)), []
+    editions, policies = Editions(database, Settings(redaction_key=KEY), in_force=lambda: rules), []
     for policy in (Path(__file__).parents[2] / "examples").rglob("policy.yaml"):
         is_suite = any(policy.parent.glob("suite.yaml"))  # whose tasks are more than contracts
         rules = load_rulebook(policy, None if is_suite else next(policy.parent.glob("tasks.*"), None))
