@@ -41,10 +41,15 @@ class Document:
     lines: dict[KeyPath, int] = field(default_factory=dict)
     files: dict[KeyPath, Path] = field(default_factory=dict)
     """Where it is made of several files: the one that states each key."""
+    _paths: dict[tuple[str, ...], KeyPath] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _indexed: int = field(default=0, init=False, repr=False, compare=False)
 
     def place(self, path: KeyPath = ()) -> str:
         """`file:line` of a path, passing over parts that the user did not write, such as a lone item's index."""
-        paths = {tuple(str(key).lower() for key in keys): keys for keys in self.lines}
+        if self._indexed != len(self.lines):  # a report may ask for thousands
+            self._paths = {tuple(str(key).lower() for key in keys): keys for keys in self.lines}
+            self._indexed = len(self.lines)
+        paths = self._paths
         written: tuple[str, ...] = ()
         for part in path:
             if (longer := (*written, str(part).lower())) in paths:

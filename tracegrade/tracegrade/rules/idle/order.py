@@ -10,6 +10,7 @@ from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_schemas.rules import OtherCall
 from tracegrade_schemas.walking import KeyPath, models_in
 
+MOST_NAMED = 5
 _CIRCLES = {"after": ("needs", "none can come first"), "followed_by": ("must be followed by", "none can come last")}
 
 
@@ -30,7 +31,8 @@ def _circles(policy: CompiledPolicy, key: str) -> Iterator[Idle]:
                 needs[name].setdefault(other.name, ("tools", name, key, index))
     verb, upshot = _CIRCLES[key]
     while circle := _a_circle(needs):
-        chain = f", which {verb} ".join(f"`{name}`" for name in circle[1:])
+        chain = f", which {verb} ".join(f"`{name}`" for name in circle[1 : MOST_NAMED + 1])
+        chain += f", and so on back to `{circle[0]}`" if len(circle) > MOST_NAMED + 1 else ""
         yield Idle(needs[circle[0]].pop(circle[1]), f"`{key}` cannot be met: `{circle[0]}` {verb} {chain}, so {upshot}")
 
 
