@@ -128,8 +128,9 @@ def checked_pattern(pattern: str, path: KeyPath) -> Any:
     return compiled
 
 
-def compile_wording(patterns: list[str], path: KeyPath) -> Any:
-    """One pattern for any of these at the start of a word, in any letter case."""
+def compile_wording(patterns: list[str], path: KeyPath, *, is_whole: bool = False) -> Any:
+    """One pattern for any of these at the start of a word, in any letter case. `is_whole`: and up to the end of one."""
     for index, pattern in enumerate(patterns):
         checked_pattern(pattern, (*path, index))
-    return compile_pattern(rf"(?is)(?:^|[^a-z0-9])(?:{'|'.join(patterns)})") if patterns else None
+    end = "(?:$|[^a-z0-9])" if is_whole else ""
+    return compile_pattern(rf"(?is)(?:^|[^a-z0-9])(?:{'|'.join(patterns)}){end}") if patterns else None

@@ -114,7 +114,7 @@ class CallRules:
         self.confirmation = None
         if asked := spec.confirmation:
             when = _optional(asked.when, CALL_VIEW, vocabulary, (*path, "confirmation", "when"))
-            words = compile_wording(asked.words, (*path, "confirmation", "words"))
+            words = compile_wording(asked.words, (*path, "confirmation", "words"), is_whole=True)
             self.confirmation = CompiledConfirmation(asked, when, words)
         self.codes: dict[str, KeyPath] = {}
         """Those that the policy names itself, and where."""
