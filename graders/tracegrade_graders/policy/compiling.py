@@ -10,7 +10,9 @@ import re2
 
 from tracegrade_graders.base.name_patterns import is_pattern
 from tracegrade_graders.policy.conditions import Condition, ConditionError, Expression, Quantity
+from tracegrade_graders.policy.conditions.mistakes import refuse_mistakes
 from tracegrade_graders.policy.secrets import compile_pattern
+from tracegrade_graders.runs.call_status import STATUSES
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import JsonSchema
 
@@ -24,6 +26,7 @@ RUN_ATTRIBUTES = {
 }
 RUN_FIELDS = (*RUN_ATTRIBUTES, "outcome")
 CALL_FIELDS = ("name", "args", "result", "status", "ok", "effect", "agent", "time")
+_CHOICES = {"status": STATUSES, "effect": ("read", "write", "handoff"), "role": ("user", "assistant")}
 _CONTENT = ("args", "result")
 _RESERVED = ("true", "false", "null", "in", "int", "uint", "double", "bool", "string", "bytes", "list", "map", "math")
 E = TypeVar("E", bound=Expression)
@@ -68,6 +71,7 @@ class Vocabulary:
     def _compiled(self, kind: type[E], text: str, variables: tuple[str, ...], path: KeyPath) -> E:
         try:
             expression = kind(text, variables, self.definitions)
+            refuse_mistakes(expression.tree)
         except ConditionError as error:
             hint = f"this condition sees {', '.join((*variables, *self.definitions))}"
             raise RuleError(path, f"bad expression `{' '.join(text.split())}`: {error}", hint) from None
@@ -82,12 +86,16 @@ class Vocabulary:
     def _check_items(self, expression: Expression, path: KeyPath) -> None:
         """A mistyped name would match no call, and a rule that forbids it would always hold."""
         for variable, fields in (("calls", CALL_FIELDS), ("messages", ("role", "text"))):
-            for name in sorted(expression.use_of_items(variable).fields):
+            use = expression.use_of_items(variable)
+            for name in sorted(use.fields):
                 require(name, fields, f"field of an item of `{variable}`:", path)
-        for name in sorted(expression.use_of_items("calls").names):
-            if is_pattern(name):
-                raise RuleError(path, f"in a condition, `{name}` is no pattern", "use startsWith() or matches()")
-            self.require_tool(name, path)
+            for name, text in sorted(use.texts):
+                if name == "name" and is_pattern(text):
+                    raise RuleError(path, f"in a condition, `{text}` is no pattern", "use startsWith() or matches()")
+                if name == "name":
+                    self.require_tool(text, path)
+                elif name in _CHOICES:
+                    require(text, _CHOICES[name], name, path)
 
 
 def check_definitions(definitions: Mapping[str, str], variables: tuple[str, ...]) -> None:

@@ -1,6 +1,6 @@
 """Which items of a list variable can matter to a condition, told from its syntax tree."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tracegrade_graders.policy.conditions.syntax import (
@@ -103,8 +103,8 @@ def _values(test: Node, answer: bool, field: Node) -> frozenset[str] | None:
 class ItemUse(NamedTuple):
     fields: set[str]
     """Those that are read by name."""
-    names: set[str]
-    """The texts that `name` is compared with."""
+    texts: set[tuple[str, str]]
+    """Each field that is compared with a text, and that text."""
 
 
 def use_of_items(tree: Node, variable: str) -> ItemUse:
@@ -119,16 +119,32 @@ def _note_use(node: Node, source: Variable, items: frozenset[str], use: ItemUse)
         return is_latest or (isinstance(part, Item) and part.name in items)
 
     match node:
-        case Has(holder, field) | Call("_[_]", (holder, Constant(str(field)))) if is_item(holder):
-            use.fields.add(field)
-        case Call("_==_" | "_!=_" | "@in", (Call("_[_]", (holder, Constant("name"))), other)) if is_item(holder):
-            texts = other.arguments if isinstance(other, Call) and other.function == "@list" else (other,)
-            use.names.update(each.value for each in texts if isinstance(each, Constant) and isinstance(each.value, str))
+        case Has(holder, name) | Call("_[_]", (holder, Constant(str(name)))) if is_item(holder):
+            use.fields.add(name)
+        case Call("_==_" | "_!=_" | "@in", sides):
+            for side, other in (sides, sides[::-1]):
+                if (field := _field_given_by(side, is_item, source)) is not None:
+                    use.texts.update((field, text) for text in _texts_in(other))
     for place, child in enumerate(children(node)):
         inner = items
         if place and isinstance(node, Macro):
             inner = items | {node.name} if _holds_items(node.items, source) else items - {node.name}
         _note_use(child, source, inner, use)
+
+
+def _field_given_by(node: Node, is_item: Callable[[Node], bool], source: Variable) -> str | None:
+    """Of `c.name`, and of `calls.map(c, c.name)`."""
+    mapped = Item(node.name) if isinstance(node, Projection) and _holds_items(node.items, source) else None
+    match node.output if isinstance(node, Projection) else node:
+        case Call("_[_]", (holder, Constant(str(field)))) if holder == mapped or is_item(holder):
+            return field
+    return None
+
+
+def _texts_in(node: Node) -> Iterator[str]:
+    for each in node.arguments if isinstance(node, Call) and node.function == "@list" else (node,):
+        if isinstance(each, Constant) and isinstance(each.value, str):
+            yield each.value
 
 
 def _holds_items(node: Node, source: Variable) -> bool:
