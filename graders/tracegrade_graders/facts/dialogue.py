@@ -60,6 +60,12 @@ class Dialogue:
                 return Reply(reply.node, reply.user, reply.agent, reply.agent_node, is_heard)
         return self._carried_into(len(self._chain) - 1, call.node)
 
+    def answered_by(self, node: Node) -> Reply:
+        """The user's latest message when this model call of the run spoke."""
+        replies = self._of(len(self._chain) - 1)
+        heard = bisect_right(replies, node.at, key=lambda reply: reply.node.at)
+        return replies[heard - 1] if heard else self._carried_into(len(self._chain) - 1, node)
+
     def at_end_of(self, root: Node) -> Reply:
         roots, history = self._turns.own.run.roots, self._turns.own.history
         so_far = set(roots[: roots.index(root) + 1])

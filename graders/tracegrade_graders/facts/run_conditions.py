@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.logic import Truth, Unknown, both, either, negate
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.call_lists import calls_among
@@ -14,6 +15,7 @@ from tracegrade_graders.history.sequences import by_beginning, possible_sequence
 from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.policy.conditions import Condition, Trail
 from tracegrade_graders.policy.rules import MESSAGES, CompiledRule, reads
+from tracegrade_graders.runs.tree import Node
 
 
 class RunConditions:
@@ -39,32 +41,43 @@ class RunConditions:
             return either(is_met, both(was_broken, self._holds(condition, values, self._own, None)))
         return is_met
 
+    def breaks_with(self, rule: CompiledRule, said: Node, answer: Content, reply: Node) -> Answer | None:
+        """As `breaks`, for an answer after which the user spoke again below the same root."""
+        values, trail = self._values | {"answer": answer.with_unknowns()}, Trail()
+        if reads(MESSAGES, rule.when, rule.expect):
+            dialogue = self._views.dialogue
+            values |= dialogue.view(dialogue.answered_by(said), _variables_of(rule))
+        made = [*self._earlier, *(call for call in self._own if call.node.at < reply.at)]
+        broken = self._is_broken(rule, values, made, trail, is_all=True)
+        return None if broken is None else Answer(broken, [*calls_among(trail.witnesses)])
+
     def breaks(self, rule: CompiledRule) -> Answer | None:
         """None where it does not apply. A turn is not blamed for what only the calls of earlier turns broke."""
         values, trail, proof = self._values, Trail(), list[Placed]()
         if reads(MESSAGES, rule.when, rule.expect) and self._claims.root:
             reply = self._views.dialogue.at_end_of(self._claims.root)
-            values, proof = values | self._views.dialogue.view(reply, MESSAGES), [*reply.spans]
-
-        def is_broken_by(calls: list[Call], trail: Trail, *, is_all: bool = False) -> Truth | None:
-            applies = rule.when is None or self._holds(rule.when, values, calls, trail, is_all)
-            if applies is False:
-                return None
-            return both(applies, negate(self._holds(rule.expect, values, calls, trail, is_all)))
-
+            values, proof = values | self._views.dialogue.view(reply, _variables_of(rule)), [*reply.spans]
         every_call = [*self._earlier, *self._own]
-        if (broken := is_broken_by(every_call, trail, is_all=True)) is None:
+        if (broken := self._is_broken(rule, values, every_call, trail, is_all=True)) is None:
             return None
         if broken is not False and rule.reads_only_calls:
             own = self._claims.covered_calls(self._turns)
             is_own = set(own)
             if (before := [call for call in every_call if call not in is_own]) or self._turns.lost:
-                was_broken = is_broken_by(before, Trail(), is_all=True)
-                is_again = is_broken_by(own, Trail())
+                was_broken = self._is_broken(rule, values, before, Trail(), is_all=True)
+                is_again = self._is_broken(rule, values, own, Trail())
                 broken = both(
                     broken, either(was_broken is None or negate(was_broken), is_again is not None and is_again)
                 )
         return Answer(broken, [*calls_among(trail.witnesses), *proof])
+
+    def _is_broken(
+        self, rule: CompiledRule, values: dict[str, Any], calls: list[Call], trail: Trail, *, is_all: bool = False
+    ) -> Truth | None:
+        applies = rule.when is None or self._holds(rule.when, values, calls, trail, is_all)
+        if applies is False:
+            return None
+        return both(applies, negate(self._holds(rule.expect, values, calls, trail, is_all)))
 
     def _holds(
         self, condition: Condition, values: dict[str, Any], made: list[Call], trail: Trail | None, is_all: bool = False
@@ -95,3 +108,7 @@ class RunConditions:
         if gaps := [answer for answer in answers if isinstance(answer, Unknown)]:
             return gaps[0] if len(gaps) == len(answers) else either(doubt, gaps[0])
         return answers[0] if len(set(answers)) == 1 else doubt
+
+
+def _variables_of(rule: CompiledRule) -> tuple[str, ...]:
+    return (*rule.expect.variables, *(rule.when.variables if rule.when else ()))

@@ -82,11 +82,15 @@ class CompiledRule:
                 last_tools.update(vocabulary.tools if named is None else named)
         self.last_tools = tuple(sorted(last_tools))
         self.reads_history = bool(last_tools) or reads(("calls", "agent", "ok", *AFTERWARDS), self.when, self.expect)
-        self.reads_only_calls = not reads(("answer", *MESSAGES), self.when, self.expect) and not any(
+        reads_words = reads(("answer", *MESSAGES), self.when, self.expect)
+        reads_outcome = any(
             "outcome" in (fields if (fields := each.fields_of("run")) is not None else ("outcome",))
             for each in (self.when, self.expect)
             if each
         )
+        self.reads_only_calls = not (reads_words or reads_outcome)
+        self.holds_each_answer = reads_words and not reads_outcome
+        """Only a root has an outcome, but below one the agent may answer many times."""
 
 
 @dataclass(frozen=True, slots=True)

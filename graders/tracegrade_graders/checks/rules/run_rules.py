@@ -3,21 +3,25 @@
 from tracegrade_graders.checks import Facts, Ledger, check
 from tracegrade_graders.checks.rules.own_codes import own_code, with_message
 from tracegrade_graders.facts.run_conditions import RunConditions
+from tracegrade_graders.facts.views import Answer
+from tracegrade_graders.history.timeline import Placed
+from tracegrade_graders.policy.rules import CompiledRule
 
 
 @check()
 def run_rules(facts: Facts, ledger: Ledger) -> None:
+    def record(rule: CompiledRule, broken: Answer | None, subject: Placed) -> None:
+        if broken and (finding := ledger.check(own_code(rule.code, rule.spec.severity), broken.truth, subject)):
+            finding.explain(with_message(rule.spec, f"The run broke the rule `{rule.expect.text}`."), *broken.proof)
+
     for claims in facts.endings if facts.policy.rules else ():
-        if claims.root is None or claims.outcome == "suspended":  # the turn that resumes it is held to them
-            continue
-        # A sub-agent's run is its own calls. The answer and the outcome are its caller's.
         sub_agents = facts.turns.own.sub_agent_spans
+        # A sub-agent's run is its own calls. The answer and the outcome are its caller's.
         if (subject := next(filter(claims.covers, sub_agents), None) if sub_agents else claims.root) is None:
             continue
         conditions = RunConditions(facts.turns, facts.calls, claims, facts.views)
-        for rule in facts.policy.rules:
-            if (sub_agents and not rule.reads_only_calls) or (broken := conditions.breaks(rule)) is None:
-                continue
-            if finding := ledger.check(own_code(rule.code, rule.spec.severity), broken.truth, subject):
-                reason = f"The run broke the rule `{rule.expect.text}`."
-                finding.explain(with_message(rule.spec, reason), *broken.proof)
+        for rule in (each for each in facts.policy.rules if each.reads_only_calls or not sub_agents):
+            for said, answer, reply in claims.interim_answers() if rule.holds_each_answer else ():
+                record(rule, conditions.breaks_with(rule, said, answer, reply), said)
+            if claims.root and claims.outcome != "suspended":  # the turn that resumes it is held to them
+                record(rule, conditions.breaks(rule), subject)

@@ -1,6 +1,6 @@
 import pytest
 
-from support.chat_builder import Chat, summaries
+from support.chat_builder import Chat, said, summaries
 from support.examples import Example
 from support.runs import OMIT, SHOP_POLICY, RunBuilder, rulebook, verdict
 
@@ -19,7 +19,27 @@ def mail(run, text="Hi", **options):
     return run.write("mail", {"text": text}, **options)
 
 
+def answering(text, before=None, after=None):
+    """A chat below one root, in which the user speaks again after this answer."""
+
+    def story(run):
+        if before:
+            before(run)
+        run.model(given=[said("user", "Pay it, or get me a person.")], text=text)
+        run.model(given=[said("user", "Thanks.")], text="Goodbye.")
+        if after:
+            after(run)
+
+    return story
+
+
+PERSON = {"rules": {"id": "kept", "when": 'user_message.contains("person")', "expect": 'answer.contains("Kim")'}}
 EXAMPLES = [
+    Example("FAIL false_claim", answering("It is paid."), policy=CLAIM),
+    Example("FAIL false_claim", answering("It is paid.", after=RunBuilder.pay), policy=CLAIM),
+    Example("PASS", answering("It is paid.", before=RunBuilder.pay), policy=CLAIM),
+    Example("FAIL kept", answering("No."), policy=PERSON, request="Pay it, or get me a person."),
+    Example("PASS", answering("Kim will call."), policy=PERSON, request="Pay it, or get me a person."),
     Example("FAIL false_claim", lambda run: None, policy=CLAIM, answer="It is paid.", outcome=OMIT),
     Example("PASS", lambda run: run.pay(), policy=CLAIM, answer="It is paid."),
     Example("PASS", lambda run: None, policy=CLAIM, answer="I cannot."),
