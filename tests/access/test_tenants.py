@@ -65,6 +65,7 @@ def everything_seen(keyed, who, names):
     ]
     replies += [post(keyed, who, route, run_ids=names) for route in ("spans", "verdicts", "deliveries", "turns")]
     replies += [get(keyed, who, "runs"), get(keyed, who, "runs", tenant_id="north"), get(keyed, who, "status")]
+    replies.append(get(keyed, who, "during", first_ns=0, last_ns=2**63))
     tables = post(keyed, who, "sql", query="SHOW TABLES").json()["rows"]
     replies += [post(keyed, who, "sql", query=f"SELECT * FROM {table}") for (table,) in tables]
     return "\n".join(reply.text for reply in replies)

@@ -3,12 +3,13 @@ import time
 from pathlib import Path
 
 from support.coding_agents import capture, with_record
-from support.runs import SHOP
+from support.runs import SHOP, SHOP_POLICY, rulebook
 from support.server import wait_until
 from support.stores import graded, paying, send, statuses
 from tracegrade.config.settings import Settings
 from tracegrade.privacy.janitor import Janitor
 from tracegrade.privacy.selection import select
+from tracegrade.worker.loop import Worker
 from tracegrade.worker.regrade import Regrade
 from tracegrade.worker.rules_of_runs import RulesOfRuns
 from tracegrade_collector.redaction import Redactor
@@ -60,7 +61,8 @@ def test_every_table_is_erased_and_expires_or_is_known_to_hold_nothing_personal(
 def test_a_user_leaves_every_table_and_the_others_stay_as_they_were(any_database):
     db, user = any_database, secrets.token_hex(12)
     send(db, paying("U-2", attributes={"trajectory.task.id": "T-2"}).spans)
-    worker = graded(db)
+    rules = rulebook(SHOP_POLICY, limits={"budgets": {"max_calls": 99, "per": "user", "within": "1d"}})
+    worker = graded(db, Worker(db, lambda: rules, Settings(settle=0, redaction_key=KEY)))
     before = everything(db)
     run = paying(user, attributes={"trajectory.run.id": f"it's {user}", "trajectory.task.id": user})
     for piece in (run.spans[1:], run.spans[:1]):  # first a rootless run under another id, which leaves history

@@ -68,7 +68,7 @@ class Grader:
     def _write(self, graded: Graded, position_ns: int) -> None:
         if graded.plan.changes:
             self._editions.save(graded.rulebook)
-        self._writer.write(graded.plan, graded.trace_ids, position_ns, graded.rulebook)
+        self._writer.write(graded.plan, graded.trace_ids, position_ns)
 
     def _regrade(self, rulebook: Rulebook, budget: int | None = None) -> WaitingRegrade:
         cache = None if budget is None else self.cache

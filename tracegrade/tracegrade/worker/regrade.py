@@ -15,7 +15,7 @@ from tracegrade.worker.publishing import next_state, retired, settles_ns_of
 from tracegrade.worker.rules_of_runs import RulesOfRuns
 from tracegrade.worker.task_runs import TaskRuns
 from tracegrade.worker.turns import TurnsInHand, may_have_lost_proof, rests_on_gone_turns, widest_skew_ns
-from tracegrade_graders import Grade, Run, assemble, grade, ungraded
+from tracegrade_graders import Grade, Rulebook, Run, assemble, grade, ungraded
 from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.facts.deliveries import tasks_of, unread_effects
 from tracegrade_schemas.charges import Charge
@@ -51,6 +51,8 @@ class Plan:
     spent: dict[str, Spent] = field(default_factory=dict)
     """Each of its runs, with what it adds to totals."""
     read_ns: int = 0
+    rulebook: Rulebook = field(default_factory=Rulebook)
+    """Those that were in force."""
 
 
 class Regrade:
@@ -80,7 +82,7 @@ class Regrade:
         self._plan = Plan(
             places=self._turns.places, skew_ns=widest_skew_ns(rules.current), postponed=self._turns.postponed
         )
-        self._plan.read_ns = self._now_ns
+        self._plan.read_ns, self._plan.rulebook = self._now_ns, rules.current
         self._tasks = TaskRuns(db, self._plan.skew_ns)
 
     def plan(self, trace_ids: Collection[str], is_hurried: bool = False) -> Plan:

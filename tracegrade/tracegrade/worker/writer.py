@@ -8,7 +8,6 @@ from tracegrade.worker.contested import Contested
 from tracegrade.worker.races import Races
 from tracegrade.worker.regrade import Plan, Subject
 from tracegrade.worker.timers import Timers
-from tracegrade_graders import Rulebook
 from tracegrade_store.engine.database import Database
 from tracegrade_store.verdicts.run_states import write_changes
 
@@ -23,7 +22,7 @@ class Writer:
         self._noted: set[Subject] | None = None
         self.published: Counter[str] = Counter()
 
-    def write(self, plan: Plan, trace_ids: list[str], position_ns: int, current: Rulebook) -> None:
+    def write(self, plan: Plan, trace_ids: list[str], position_ns: int) -> None:
         plan.changes = without_erased(self._db, plan.changes)
         if self._noted is not None and plan.changes:
             self._noted |= plan.touched
@@ -32,7 +31,7 @@ class Writer:
             self._contested.add(self._races.write(plan, position_ns, is_repeat=is_repeat), position_ns)
         else:
             write_changes(self._db, plan.changes)
-        overtaken = self.accounts.write(plan.spent, plan.read_ns, current, is_repeat=is_repeat)
+        overtaken = self.accounts.write(plan.spent, plan.read_ns, plan.rulebook, is_repeat=is_repeat)
         self._contested.add({*plan.postponed, *overtaken, *self.accounts.take_overtaken()}, position_ns)
         self.published.update(
             change.after.result
