@@ -52,7 +52,7 @@ class Windows:
         """The accounts that have graded charges in whose windows these lie."""
         _, within, skew = self._meter
         shapes: dict[tuple[int, ...], set[tuple[str, ...]]] = defaultdict(set)
-        times = []
+        times: list[int] = []
         for charge in changed:
             stated = {place: part for place, part in enumerate(charge.account[1:]) if part != ANY}
             shapes[tuple(stated)].add((self._meter.key, *stated.values()))
