@@ -137,3 +137,34 @@ def test_a_backtest_tells_why_a_rule_never_fired(tmp_path):
     assert "8 of 9 rules never fired" in text
     assert "Always undecided:\n  candidate.yaml:14  authority.noted of pay: undecided in 2 runs" in text
     assert "Waivers that waived nothing:\n  candidate.yaml:19  authority.positive, owned by lee" in text
+
+
+CHECKS = """from tracegrade import check
+
+@check(tool="pay", severity="warning")
+def crashing(call):
+    return 1 / 0
+
+@check(tool="pay")
+def loud(call):
+    return "Always."
+
+@check(tool="mail")
+def quiet(call):
+    return "Never asked."
+"""
+
+
+def test_checks_in_python_and_totals_are_tried_and_waived_like_any_rule(tmp_path):
+    (tmp_path / "checks.py").write_text(CHECKS)
+    limit = "    limits: {id: daily, at_most: 1, per: user, within: 1d, severity: warning}\n    scope: pay"
+    more = "checks: checks.py\nwaivers: {code: authority.loud, owner: kim, reason: Known., expires: 2097-01-31}"
+    (tmp_path / "policy.yaml").write_text(SHOP_POLICY.replace("    scope: pay", limit) + more)
+    tracegrade("import", "--policy", "policy.yaml", stdin=as_file([*paying("a", 1), *paying("b", 1, at=60_000)]))
+    assert [(run["status"], run["waived_codes"]) for run in rows("runs")] == [("PASS", ["authority.loud"])] * 2
+    counts = {row["code"]: (row["fired"], row["undecided"], row["held"]) for row in rows("query", "tried-rules")}
+    assert counts == {"authority.daily": (1, 0, 1), "authority.crashing": (0, 2, 0)}
+    (found,) = rows("backtest", "--policy", "policy.yaml")
+    states = {rule["codes"][0].partition(".")[2]: rule["state"] for rule in found["rules"]}
+    assert [states[name] for name in ("crashing", "loud", "quiet")] == ["always_undecided", "fired", "never_applied"]
+    assert (found["changed"], found["unused_waivers"]) == ([], [])
