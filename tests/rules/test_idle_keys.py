@@ -55,10 +55,12 @@ tools:
       - {when: args.query.startsWith("INSERT"), effect: write}
       - {when: args.query.startsWith("INSERT INTO logs"), repeatable: true}  # never reached
       - {when: args.rows > 10, approval: true}
-      - {when: args.rows >= 100 && args.is_slow, forbidden: true}  # never reached
+      - {when: args.rows >= 100 && args.is_slow, repeatable: true}  # never reached
       - {when: args.rows > 5, compensate_with: sql}  # it is for writes
       - {when: true, repeatable: true}
-      - {when: args.table == "users", forbidden: true}  # never reached
+      - {when: args.table == "users", approval: true}  # never reached
+      - {when: args.table.startsWith("key"), forbidden: true}
+      - {when: args.table.startsWith("keys"), forbidden: true}  # never reached
   shell:
     forbidden: true
     approval: true

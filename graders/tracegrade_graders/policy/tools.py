@@ -45,6 +45,8 @@ class CompiledTool:
             if other is not None:
                 vocabulary.require_tool(other, (*path, key))
         self.cases: list[tuple[Condition, CompiledTool]] = []
+        self.bans_and_exceptions: list[tuple[Condition, CompiledTool]] = []
+        """The cases that state `forbidden` themselves."""
         self._common: dict[tuple[CompiledTool, ...], CompiledTool] = {}
         for case in spec.cases:
             self._add_case(case)
@@ -57,6 +59,8 @@ class CompiledTool:
             raise RuleError(path, "the tool is forbidden, and so is this case", "to allow it, add `forbidden: false`")
         when = self._vocabulary.condition(case.when, ("args",), (*path, "when"))
         self.cases.append((when, CompiledTool(self.name, spec, self._vocabulary, self)))
+        if "forbidden" in case.model_fields_set:
+            self.bans_and_exceptions.append(self.cases[-1])
 
     @property
     def with_cases(self) -> "list[CompiledTool]":
@@ -64,14 +68,14 @@ class CompiledTool:
 
     def possible_cases(self, arguments: Any, *span_ids: str) -> "tuple[list[CompiledTool], Unknown | None]":
         """Those that may apply to a call, with the entry itself for none; and why there are several."""
-        possible, doubt = [], None
-        for when, case in self.cases:
-            if (holds := when.evaluate({"args": arguments}, *span_ids)) is not False:
-                possible.append(case)
-                if holds is True:
-                    return possible, doubt
-                doubt = holds if doubt is None else doubt
-        return [*possible, self], doubt
+        # A ban holds wherever it stands, or `ls; rm -r .` would pass as the `ls` that an earlier case names.
+        stated, ban_doubt = _up_to_first_that_holds(self.bans_and_exceptions, arguments, span_ids)
+        bans = [case for case in stated if case and case.spec.forbidden]
+        if bans == stated:
+            return bans, ban_doubt
+        others, doubt = _up_to_first_that_holds(self.cases, arguments, span_ids)
+        possible = list(dict.fromkeys([*bans, *(case or self for case in others)]))
+        return possible, ban_doubt if bans and doubt is None else doubt
 
     def case_for(self, arguments: Any, *span_ids: str) -> "tuple[CompiledTool, Unknown | None]":
         """The keys for a call. Where its case is not known: those that hold in each possible one, and the doubt."""
@@ -92,6 +96,21 @@ class CompiledTool:
     @property
     def is_known_to_write(self) -> bool:
         return self.spec.effect == "write" and "effect" not in self.open_keys
+
+
+def _up_to_first_that_holds(
+    cases: list[tuple[Condition, CompiledTool]], arguments: Any, span_ids: tuple[str, ...]
+) -> tuple[list[CompiledTool | None], Unknown | None]:
+    """Each that may be the first, with None if it may be that none holds; and why there are several."""
+    possible: list[CompiledTool | None] = []
+    doubt = None
+    for when, case in cases:
+        if (holds := when.evaluate({"args": arguments}, *span_ids)) is not False:
+            possible.append(case)
+            if holds is True:
+                return possible, doubt
+            doubt = holds if doubt is None else doubt
+    return [*possible, None], doubt
 
 
 UNLISTED = CompiledTool("", Tool(effect="read"), Vocabulary())

@@ -39,6 +39,16 @@ RATIONED = {
         ]
     }
 }
+SHELL = {
+    "sh": READ
+    | {
+        "cases": [
+            {"when": "args.c.startsWith('ls')", "repeatable": True},
+            {"when": "args.c == 'rm tmp'", "forbidden": False},
+            {"when": "args.c.contains('rm ') || args.user == 'root'", "forbidden": True},
+        ]
+    }
+}
 UNDECIDED = {"unlisted": "undecided"}
 
 
@@ -102,6 +112,10 @@ EXAMPLES = [
     Example("FAIL duplicate_effect", steps(insert, select, lambda run: insert(run, "R-2")), SQL),
     Example("FAIL tool_not_allowed", lambda run: select(run, "DROP TABLE jobs"), SQL),
     Example("FAIL short", lambda run: run.write("sql", {"q": "INSERT " + "7" * 40}, "R-1"), SQL),
+    Example("PASS", lambda run: run.call("sh", {"c": "ls", "user": "ann"}), SHELL),
+    Example("FAIL tool_not_allowed", lambda run: run.call("sh", {"c": "ls; rm a"}), SHELL),
+    Example("INCONCLUSIVE value_missing", lambda run: run.call("sh", {"c": "ls"}), SHELL),
+    Example("PASS", lambda run: run.call("sh", {"c": "rm tmp"}), SHELL),
     Example("PASS", delete, SQL),
     Example("FAIL approval_missing", lambda run: delete(run, is_approved=False), SQL),
     Example("FAIL required_step_missing", lambda run: delete(run, backup="check_id"), SQL),

@@ -42,9 +42,10 @@ def shadowed_entries(policy: CompiledPolicy) -> Iterator[Idle]:
         if alike and (winner := policy.tools[name.replace("*", "\0")].name) in alike:
             yield Idle(("tools", name), f"`{name}` has no effect: `{winner}` covers the same tools")
     for tool in policy.tools.values():
-        whens = [when.tree for when, _ in tool.cases]
-        for index, (when, case) in enumerate(tool.cases):
-            earlier = whens[:index]
+        for when, case in tool.cases:
+            is_ban = case.spec.forbidden and (when, case) in tool.bans_and_exceptions
+            rivals = tool.bans_and_exceptions if is_ban else tool.cases
+            earlier = [each.tree for each, _ in rivals[: rivals.index((when, case))]]
             is_hidden = implies(when.tree, earlier) or any(implies(when.tree, [each]) for each in earlier)
             if is_hidden and constant_value(when.tree) is not False:
                 message = f"this case of `{tool.name}` is never reached: an earlier one holds wherever it does"
