@@ -6,7 +6,7 @@ from itertools import chain
 from tracegrade_graders.base.logic import Truth, both, every, negate, some, unknown
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.identity import identity_of
-from tracegrade_graders.facts.plain_errors import has_plain_error
+from tracegrade_graders.facts.plain_errors import has_plain_error, says_it_failed
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_schemas.guesses import GuessedKey
 
@@ -86,12 +86,17 @@ def _keeps_its_key(facts: Facts, retry: Call) -> Truth:
 
 
 def _retries_a_plain_error(facts: Facts, retry: Call) -> Truth:
-    """A new key switches off the protection that the tool offers, so that retry is blind whatever the error was."""
+    """An agent that cannot know whether it wrote, and drops what is surely its key, is at fault under any guess."""
     attempt = _last_attempt(facts, retry)
-    if attempt is None:
+    if attempt is None or not has_plain_error(attempt):
         return False
-    has_new_key = both(retry.key.exists, negate(retry.shares_key(attempt)))
-    return both(_tells_of_no_timeout(facts, attempt), negate(has_new_key))
+    if "key_argument" in retry.spec.guessed or says_it_failed(attempt):
+        return True
+    return negate(both(retry.key.exists, negate(retry.shares_key(attempt))))
+
+
+def _changes_its_key(facts: Facts, retry: Call) -> Truth:
+    return negate(_keeps_its_key(facts, retry))
 
 
 def _differs_from_last_attempt(facts: Facts, call: Call) -> Truth:
@@ -121,6 +126,10 @@ _BEHIND: dict[str, tuple[tuple[GuessedKey, Matters], ...]] = {
     "tool.invalid_arguments": (("arguments", _always),),
     "tool.ungrounded_argument": (("grounded", _always),),
     "authority.approval_missing": (("approval", _always),),
+    "authority.approval_mismatch": (("approval", _always),),
+    "authority.approval_expired": (("approval", _always),),
+    "authority.approval_reused": (("approval", _always),),
+    "recovery.retry_limit": (("identity", _differs_from_last_attempt), ("key_argument", _changes_its_key)),
     "state.key_reused": (("key_argument", _always), ("effect", _always)),
     "state.duplicate_effect": (
         ("effect", _always),

@@ -7,7 +7,13 @@ from tracegrade_graders.runs.error_causes import Cause, cause_of
 
 def has_plain_error(write: Call) -> bool:
     """It failed, and no status, receipt or word tells of a timeout."""
-    if write.reported_status != "error" or write.receipt:
-        return False
-    cause = cause_of(write.result.raw, error_texts(write.step.nodes), write.name, write.arguments.raw)
-    return cause is not Cause.NO_ANSWER
+    return write.reported_status == "error" and not write.receipt and _cause(write) is not Cause.NO_ANSWER
+
+
+def says_it_failed(write: Call) -> bool:
+    """The tool's own bare `success: false`, unlike a crash, is an answer that an agent may believe."""
+    return _cause(write) is Cause.BARE_FAILURE
+
+
+def _cause(write: Call) -> Cause:
+    return cause_of(write.result.raw, error_texts(write.step.nodes), write.name, write.arguments.raw)
