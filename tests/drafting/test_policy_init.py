@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -31,6 +32,8 @@ def test_a_key_of_any_name_shows_by_changing_on_a_retry(desk):
     call(run, "charge_card", {"amount": 5, "txn_token": "b"})
     spans = run.end()
     assert desk.draft(spans).tools["charge_card"].key_argument == "txn_token"
+    assert desk.grade(spans) == ["INCONCLUSIVE", "recovery.retry_without_reconcile?"]
+    desk.accept_guesses()
     assert desk.grade(spans) == ["FAIL", "recovery.retry_without_reconcile"]
 
 
@@ -43,10 +46,21 @@ def test_a_refusal_that_the_agent_corrects_is_no_blind_retry(desk):
     assert desk.grade(spans) == ["PASS"]
 
 
-def test_tools_that_were_only_declared_look_up_and_undo(desk):
-    write = desk.draft(booking()).tools["create_booking"]
-    assert (write.reconcile_with, write.compensate_with) == ("find_booking", "cancel_booking")
+def test_a_read_that_was_only_offered_looks_up(desk):
+    assert desk.draft(booking()).tools["create_booking"].reconcile_with == "find_booking"
     assert desk.grade(booking("k-1!", "look", "k-2")) == ["PASS"]
+
+
+def test_a_write_that_was_only_offered_is_undecided_until_it_is_added(desk):
+    run = start()
+    call(run, "cancel_booking", {"booking_id": "B-1"})
+    cancelling = run.end()
+    assert "cancel_booking" not in desk.draft(booking()).tools
+    assert "cancel_booking." in desk.policy.read_text()
+    assert desk.grade(cancelling) == ["INCONCLUSIVE"]
+    assert tracegrade("policy", "init", desk.traces, "--update", "--policy", desk.policy).code == 0
+    assert desk.grade(cancelling) == ["PASS"]
+    assert desk.draft(booking(), cancelling).tools["create_booking"].compensate_with == "cancel_booking"
 
 
 def test_a_check_that_always_came_first_and_a_seen_id_become_rules(desk):
@@ -93,7 +107,9 @@ def test_a_check_that_overlaps_the_write_did_not_come_first(desk):
     ],
 )
 def test_only_a_clear_read_is_drafted_as_one(desk, name, more, effect):
-    assert desk.draft(start([declared(name, **more)]).end()).tools[name].effect == effect
+    run = start([declared(name, **more)])
+    call(run, name, {})
+    assert desk.draft(run.end()).tools[name].effect == effect
 
 
 @pytest.mark.parametrize(
@@ -146,7 +162,8 @@ def test_a_guess_that_its_own_runs_break_is_off_and_says_so(desk):
 def test_a_transfer_between_agents_is_no_write(desk):
     run = start([declared("transfer_to_billing"), declared("transfer_to_savings", "amount")])
     call(run, "hand_over", {}, attributes={"gen_ai.transfer.target.name": "billing"})
-    assert list(desk.draft(run.end()).tools) == ["transfer_to_savings"]
+    assert desk.draft(run.end()).tools == {}
+    assert re.findall(r"transfer_to_\w+", desk.policy.read_text()) == ["transfer_to_savings"]
 
 
 def test_the_draft_reports_the_verdicts_that_grade_gives(desk):

@@ -6,7 +6,8 @@ import pytest
 
 from support.command import tracegrade
 from support.drafts import Desk, booking, call, doing, start
-from support.runs import OMIT
+from support.runs import OMIT, to_otlp_json
+from support.server import serving, wait_until
 from tracegrade.rules import load_rulebook
 
 LOOK, PAY, RATE = ("look", {}), ("pay", {"bill": 1}), ("get_rate", {"day": 1})
@@ -260,3 +261,19 @@ def test_a_sub_agents_tool_is_added_to_its_own_policy_and_to_its_callers(desk, c
 def test_a_first_draft_covers_what_an_agent_calls_as_a_sub_agent(desk):
     desk.draft(run := delegating(), doing(RATE, agent="clerk"))
     assert desk.grade(run) == ["PASS"]
+
+
+def test_a_tool_is_added_from_stored_runs_while_the_service_runs(desk, tmp_path):
+    desk.draft(booking())
+    desk.policy.write_text(f"# Ours.\n{desk.policy.read_text()}")
+    data, spans = tmp_path / "data", doing(("cancel_booking", {"booking_id": "B-1"}))
+    with serving(data, "--settle", "0.2", "--policy", desk.policy) as server:
+        server.export(to_otlp_json(spans))
+        server.wait_for_verdict(spans[0].trace_id, "INCONCLUSIVE")
+        done = tracegrade("policy", "init", "--update", "--policy", desk.policy, "--data", data)
+        assert (done.code, "added cancel_booking (write)" in done.err) == (0, True), done.err
+        wait_until(lambda: "Reloaded the rules" in server.log())
+        assert tracegrade("regrade", "--data", data).code == 0
+        server.wait_for_verdict(spans[0].trace_id, "PASS")
+    assert "Nothing to add" in tracegrade("policy", "init", "--update", "--policy", desk.policy, "--data", data).err
+    assert desk.policy.read_text().startswith("# Ours.\n")

@@ -74,7 +74,7 @@ def _entries_for(calls: list[Call], policy: CompiledPolicy, runs: list[Run], lef
     """Only a tool that ran: one that was just offered, or always denied, may have been left off on purpose."""
     is_exposed = bool(policy.spec.data_sources) or any(tool.spec.untrusted for tool in policy.tools.with_cases)
     agent = Agent(policy.spec.name, {}, runs)
-    draft = try_out(guess(agent, is_alone=True, is_exposed=is_exposed))
+    draft = try_out(guess(agent, is_alone=True, is_exposed=is_exposed, allowed=policy.tools))
     called, ran = {call.name for call in calls}, {call.name for call in calls if call.denied is not True}
     if number := len(called - draft.tools.keys()):
         left_out.append(f"{counted(number, 'tool')}: {UNLISTABLE}")

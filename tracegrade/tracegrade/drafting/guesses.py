@@ -1,7 +1,7 @@
 """Puts one agent's guesses together."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from tracegrade.common.terminal import counted
 from tracegrade.drafting.agents import Agent, holds_secret
@@ -29,14 +29,22 @@ from tracegrade_schemas import attributes as names
 _CONTEXT = (names.USER_ID, names.TENANT_ID, names.TASK_ID)
 
 
-def guess(agent: Agent, *, is_alone: bool, is_exposed: bool = False) -> Draft:
-    """`is_exposed` says that the agent reads untrusted content, whether or not these runs show it."""
+def guess(agent: Agent, *, is_alone: bool, is_exposed: bool = False, allowed: Container[str] = ()) -> Draft:
+    """`is_exposed` says that the agent reads untrusted content, and `allowed` what it may call, beyond these runs."""
     no_rules = Rulebook([])
     seen = seen_tools([Facts(run, no_rules).history for run in agent.runs])
     tools = [tool for tool in seen.values() if can_be_listed(tool.name) and not is_pattern(tool.name)]
     draft = Draft(agent, {}, {tool.name: {"effect": effect_of(tool)} | general_guesses(tool) for tool in tools})
     if unlisted := len(seen) - len(tools):
         draft.notes.append(f"{counted(unlisted, 'tool')} left out: {UNLISTABLE}.")
+    for tool in tools:  # that a write was offered does not show that it may be called
+        if (
+            not (tool.calls or tool.pauses or tool.name in allowed)
+            and draft.tools[tool.name]["effect"].value == "write"
+        ):
+            draft.offered.append(tool.name)
+            del draft.tools[tool.name]
+    tools = [tool for tool in tools if tool.name in draft.tools]
     rulebook = draft.rulebook()
     runs = [Facts(run, rulebook) for run in agent.runs]
     whole = [facts for facts in runs if not facts.completeness.losses]
@@ -71,8 +79,6 @@ def _add_tool_rules(draft: Draft, tools: Sequence[SeenTool], runs: Sequence[Fact
     )
     for tool in writes:
         guesses = draft.tools[tool.name]
-        if not (tool.calls or tool.pauses):
-            guesses["forbidden"] = Guess(True, "offered to the model and never called. May it be?", is_on=False)
         is_general = bool(general_guesses(tool))  # its name does not say which tools look it up or undo it
         retries = retry_guesses(tool, [] if is_general else reads, [] if is_general else writes)
         guesses |= {key: each for key, each in retries.items() if key not in guesses}
