@@ -120,19 +120,20 @@ def test_the_users_words_are_read_and_cannot_pass_if_hidden(desk):
     assert summary(calling(("erase",), request=OMIT), desk) == "INCONCLUSIVE value_missing"
 
 
-def at_once(*names, before=(), services=None):
+def at_once(*names, before=(), services=None, apart=1):
     run = RunBuilder()
     for name in before:
         run.call(name)
     at = run.now
     for place, name in enumerate(names):
-        run.call(name, {"n": place}, at=at + place, service=services and services[place % len(services)])
+        run.call(name, {"n": place}, at=at + place * apart, service=services and services[place % len(services)])
     return run.end()
 
 
 def test_an_open_order_is_decided_only_where_it_makes_no_difference(desk):
     assert summary(at_once("pay", "ship"), desk) == "INCONCLUSIVE value_missing"
-    assert summary(at_once("look", "mail"), desk) == "INCONCLUSIVE value_missing"
+    assert summary(at_once("look", "mail"), desk) == "PASS"  # as they began
+    assert summary(at_once("look", "mail", apart=0), desk) == "INCONCLUSIVE value_missing"
     assert summary(at_once("look", "mail", services=["a", "b"]), desk) == "INCONCLUSIVE clock_uncertain"
     assert summary(at_once("look", "mail", "pay", "ship", before=["look", "pay"]), desk) == "PASS"
     assert summary(at_once("read", "mail", "ship"), desk) == "FAIL mailed_first unpaid"
@@ -142,8 +143,37 @@ def test_many_calls_at_once(desk):
     reads = ["read"] * 12
     assert summary(at_once(*reads, "mail", "ship", before=["look", "pay"]), desk) == "PASS"
     assert summary(at_once("pay", *reads, "ship"), desk) == "INCONCLUSIVE value_missing"
-    assert summary(at_once("look", *reads, "mail"), desk) == "INCONCLUSIVE value_missing"
-    assert summary(at_once(*reads, services=["a", "b"]), desk) == "INCONCLUSIVE clock_uncertain"
+    assert summary(at_once("look", *reads, "mail", apart=0), desk) == "INCONCLUSIVE value_missing"
+    assert summary(at_once(*reads, "mail", "ship", before=["look", "pay"], apart=0), desk) == "PASS"
+    assert summary(at_once(*reads, services=["a", "b"]), desk) == "PASS"
+    assert summary(at_once(*["ship"] * 40, before=["pay"]), desk) == "PASS"
+
+
+@pytest.mark.parametrize("apart", [0, 1])
+@pytest.mark.parametrize("reads", [4, 8, 12])
+def test_one_bad_order_among_many_cannot_pass(tmp_path, reads, apart):
+    code = """
+        @check(tool="ship")
+        def odd(call):
+            return "Odd." if [each.args["n"] for each in call.earlier] == [0, 2, 3] else None
+    """
+    run = at_once(*["read"] * reads, "ship", apart=apart)
+    assert summary(run, rules_with(tmp_path, code)) == "INCONCLUSIVE value_missing"
+
+
+def test_overlapping_calls_stand_as_they_began_however_many(tmp_path):
+    code = """
+        @check
+        def unsorted(run):
+            numbers = [call.args["n"] for call in run.calls]
+            return None if numbers == sorted(numbers) else "Unsorted."
+    """
+    rules, tied = rules_with(tmp_path, code), RunBuilder()
+    assert summary(at_once(*["read"] * 30), rules) == "PASS"
+    at = tied.now
+    for place in range(30):
+        tied.call("read", {"n": place}, at=at).end_ns += place * 1000
+    assert summary(tied.end(), rules) == "PASS"
 
 
 @pytest.mark.parametrize(

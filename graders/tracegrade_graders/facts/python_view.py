@@ -1,7 +1,7 @@
 """Answers what a check in Python asks about a run: plain values, with a hole for each part that is not known."""
 
 from collections.abc import Collection, Sequence
-from itertools import combinations
+from itertools import permutations
 from typing import Any
 
 from tracegrade_graders.base.lazy import cached_property
@@ -13,7 +13,7 @@ from tracegrade_graders.facts.claims import Claims
 from tracegrade_graders.facts.dialogue import Reply
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.history.execution import ran_before
-from tracegrade_graders.history.order import clocks_leave_open
+from tracegrade_graders.history.order import ROUNDING_NS, clocks_leave_open
 from tracegrade_graders.history.run_history import in_earlier_turn
 from tracegrade_graders.history.timeline import phases_of
 from tracegrade_graders.policy.compiling import RUN_ATTRIBUTES
@@ -25,6 +25,7 @@ from tracegrade_graders.runs.tree import Node
 NOT_HERE = unknown("value_missing", "")
 """What this place is not the one to judge by: at a gateway, all that comes after the call, and the messages."""
 OF_THE_ENDING = ("answer", "outcome", *MESSAGES)
+_OF_ITS_KIND = ("name", "ok", "status", "effect", "agent", "this_turn")
 _UNSURE = "A check reads messages that may be incomplete. Emit each turn whole, under one conversation id."
 
 
@@ -168,20 +169,42 @@ class PythonView:
     def _precedes(self, first: Node, second: Node) -> Truth:
         return first is not second and (second.is_within(first) or ran_before(self._facts.order, first, second))
 
-    def _groups(self) -> list[dict[str, Any]]:
-        numbers, groups = {call: number for number, call in enumerate(self.calls)}, []
+    def _began_first(self, first: Node, second: Node) -> bool:
+        if self._precedes(first, second) is True:
+            return True
+        # A clock that counts milliseconds gives parallel calls one start. Shorter ones may have run in turn.
+        is_tied = first.clock == second.clock and first.start == second.start
+        ends_first = is_tied and first.start + ROUNDING_NS < first.end < second.end
+        return (ends_first or self._facts.order.began_first(first, second)) and self._precedes(
+            second, first
+        ) is not True
+
+    def _kind_of(self, call: Call) -> tuple[object, ...]:
+        values = (self._of_call(call, field) for field in _OF_ITS_KIND)
+        return tuple(Unknown if isinstance(value, Unknown) else repr(value) for value in values)
+
+    def _groups(self) -> dict[str, Any]:
+        """What is known of the calls' order, as the checks' process takes it."""
+        numbers = {call: number for number, call in enumerate(self.calls)}
+        before: list[dict[str, list[int]]] = [{"ran": [], "began": []} for _ in self.calls]
+        phases, kinds, known = [], [0] * len(self.calls), dict[object, int]()
         for phase in phases_of(self.calls, self._precedes):
-            calls = sorted(phase, key=lambda call: call.node.start)
-            after: dict[Call, list[int]] = {call: [] for call in calls}
-            doubt, is_timed = None, True
-            for first, second in combinations(calls, 2):
+            calls, doubt = sorted(phase, key=lambda call: (call.node.start, call.node.end)), None
+            for first, second in permutations(calls, 2):
                 if (is_before := self._precedes(first.node, second.node)) is True:
-                    after[second].append(numbers[first])
-                elif (is_after := self._precedes(second.node, first.node)) is True:
-                    after[first].append(numbers[second])
-                else:
-                    doubts = (each for each in (doubt, is_before, is_after) if isinstance(each, Unknown))
-                    doubt, is_timed = next(doubts, None), is_timed and first.node.clock == second.node.clock
-            why = [None if doubt is None else self._number_of(doubt), is_timed]
-            groups.append({"calls": [numbers[call] for call in calls], "after": list(after.values()), "why": why})
-        return groups
+                    before[numbers[second]]["ran"].append(numbers[first])
+                elif doubt is None and isinstance(is_before, Unknown):
+                    doubt = is_before
+            groups = phases_of(calls, self._began_first)
+            for first, second in (pair for group in groups for pair in permutations(group, 2)):
+                if self._began_first(first.node, second.node):
+                    before[numbers[second]]["began"].append(numbers[first])
+            for group in groups:
+                group.sort(key=lambda call: len(before[numbers[call]]["began"]))
+            if len(calls) > 1 and doubt is None:
+                doubt = clocks_leave_open("which of two calls came first", calls[0].node, calls[1].node)
+            for call in calls if len(calls) > 1 else ():
+                kinds[numbers[call]] = known.setdefault(self._kind_of(call), len(known))
+            why = 0 if doubt is None else self._number_of(doubt)
+            phases.append([[[numbers[call] for call in group] for group in groups], why])
+        return {"phases": phases, "calls": before, "kinds": kinds}

@@ -1,14 +1,15 @@
 """Calls a check, in each order that its calls may have come in, and says what it found."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from math import prod
 from typing import Any
 
 from tracegrade.python_checks.host.declaration import Check
 from tracegrade.python_checks.host.importing import describe
-from tracegrade.python_checks.host.orders import LIKELIEST, Order
+from tracegrade.python_checks.host.orders import MOST_WAYS
 from tracegrade.python_checks.host.view import Call, Reading
 
 MOST_FINDINGS = 10_000
@@ -27,7 +28,7 @@ class Judged:
 
 
 def judged(check: Check, reading: Reading, subject: int | None) -> Judged:
-    likeliest = _once(check, reading, subject, LIKELIEST)
+    likeliest = _once(check, reading, subject, ())
     if not likeliest.findings and (likeliest.doubt is not None or likeliest.error):
         return likeliest
     for other, doubt in _alternatives(check, reading, subject):
@@ -43,26 +44,45 @@ def judged(check: Check, reading: Reading, subject: int | None) -> Judged:
 
 def _alternatives(check: Check, reading: Reading, subject: int | None) -> Iterator[tuple[Judged, int | None]]:
     """What it says in each other way that the run may have gone, with the doubt that leaves that way open."""
-    reach, tried, clocks = reading.reach, 0, reading.clocks
-    while tried < reach:  # in another order it may read further
-        if isinstance(orders := reading.orders.others(tried := reach, subject), int):
-            yield Judged(doubt=orders), orders
-            return
-        for order in orders:
-            yield _once(check, reading, subject, order), reading.orders.doubt_about(order)
-            reach, clocks = max(reach, reading.reach), clocks | reading.clocks
+    clocks = set(reading.clocks)
+    if reading.met:
+        for judgement, doubt in _in_each_way(check, reading, subject):
+            yield judgement, doubt
+            clocks |= reading.clocks
     if len(clocks) > 1:
         skew, doubt = reading.value(None, "skew")
         for clock, offset in product(sorted(clocks), (-skew, skew)):
-            yield _once(check, reading, subject, LIKELIEST, {clock: offset}), doubt
+            yield _once(check, reading, subject, (), {clock: offset}), doubt
+
+
+def _in_each_way(check: Check, reading: Reading, subject: int | None) -> Iterator[tuple[Judged, int | None]]:
+    """Every way that it can tell from another. Past MOST_WAYS it is undecided, since a sample may miss the bad one."""
+    orders, tries = reading.orders, 0
+    apart = frozenset(orders.open & {subject, *reading.told_apart})
+    waiting: list[tuple[int, ...]] = [()]
+    while waiting:
+        orders.tell_apart(apart)
+        judgement, tries = _once(check, reading, subject, choices := waiting.pop()), tries + 1
+        counts = [len(orders.ways(stretch)) for stretch in reading.met]
+        doubts = [stretch.doubt for stretch, count in zip(reading.met, counts, strict=True) if count > 1]
+        doubt = next(reversed(doubts), None)
+        yield judgement, doubt
+        if prod(counts) > MOST_WAYS or tries > 2 * MOST_WAYS:
+            yield Judged(doubt=doubt, error="could not be tried in each order of the calls"), doubt
+            return
+        if more := orders.open & reading.told_apart - apart:  # calls that looked alike no longer do
+            apart, waiting = apart | more, [()]
+            continue
+        for place in range(len(choices), len(counts)):
+            waiting += [(*choices, *[0] * (place - len(choices)), way) for way in range(1, counts[place])]
 
 
 def _once(
-    check: Check, reading: Reading, subject: int | None, order: Order, offsets: dict[int, float] | None = None
+    check: Check, reading: Reading, subject: int | None, choices: Sequence[int], offsets: dict[int, float] | None = None
 ) -> Judged:
     """What it found before its first unanswered read holds whatever the answer is. Nothing after that counts."""
     result = Judged()
-    reading.begin(order, offsets)
+    reading.begin(choices, offsets)
     try:
         returned = check(reading.run if subject is None else reading.call(subject))
         is_several = inspect.isgenerator(returned) or isinstance(returned, list)

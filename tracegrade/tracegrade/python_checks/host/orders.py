@@ -1,103 +1,106 @@
-"""The orders in which to show a check the calls whose order is open."""
+"""The lists of calls that a check may be shown, where clocks or overlaps leave more than one."""
 
-import random
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, product
-from math import prod
+from functools import cached_property
+from itertools import groupby, islice
 
-MOST_ORDERS = 120
-SAMPLED_ORDERS = 32
-Arrangement = tuple[int, ...]
-"""Of one group."""
+MOST_WAYS = 720
+Way = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Calls whose order is open, or of which some may not belong in the list."""
+
+    calls: tuple[int, ...]
+    optional: frozenset[int]
+    doubt: int
+
+
+Choose = Callable[[Stretch], Way]
 
 
 @dataclass
-class Group:
-    """Calls that all follow those of the group before, and of which some may have come in either order."""
+class Phase:
+    """Calls that all ran after those of the phase before."""
 
-    calls: list[int]
-    """As they seem to have begun."""
-    after: dict[int, set[int]]
-    """For each, those of the group that surely came before it."""
-    doubt: int | None
-    is_timed: bool
-    """One clock shows how they began, so they merely overlap."""
+    groups: Sequence[Sequence[int]]
+    """As they began. A group is in one of several orders that it may have begun in."""
+    doubt: int
 
-    def __post_init__(self) -> None:
-        self.likeliest = self.arranged(self.calls)
-
-    def arranged(self, wish: list[int]) -> Arrangement:
-        """As near to the wish as is possible."""
-        done: dict[int, None] = {}
-        waiting = list(wish)
-        while waiting:
-            call = next((each for each in waiting if self.after[each] <= done.keys()), waiting[0])
-            waiting.remove(call)
-            done[call] = None
-        return tuple(done)
-
-    def arrangements(self) -> Iterator[Arrangement]:
-        begun: list[Arrangement] = [()]
-        while begun:
-            if len(start := begun.pop()) == len(self.calls):
-                yield start
-            done = set(start)
-            begun += [(*start, call) for call in self.calls if call not in done and self.after[call] <= done]
-
-    def with_call_at_each_end(self, call: int) -> list[Arrangement]:
-        first = [each for each in self.likeliest if each in self.after[call]]
-        rest = [each for each in self.likeliest if each != call and each not in self.after[call]]
-        return [self.arranged([*first, call, *rest]), self.arranged([*first, *rest, call])]
-
-
-Order = dict[int, Arrangement]
-"""By the place of a group: how it is arranged, where not as is likeliest."""
-LIKELIEST: Order = {}
+    @cached_property
+    def calls(self) -> list[int]:
+        return [call for group in self.groups for call in group]
 
 
 class Orders:
-    def __init__(self, groups: list[Group]) -> None:
-        self.groups = groups
-        self.place_of = {call: place for place, group in enumerate(groups) for call in group.calls}
-        self._open = [place for place, group in enumerate(groups) if len(group.calls) > 1]
-        self._all: dict[int, list[Arrangement]] = {}
-        self._samples: list[Order] = []
-        self._products: dict[int, list[Order]] = {}
+    def __init__(self, phases: list[Phase], calls: Sequence[Mapping[str, Sequence[int]]], kinds: Sequence[int]) -> None:
+        """Of each call, `calls` has those of its phase that surely `ran` before it, and of its group that `began` so.
 
-    def others(self, reach: int, subject: int | None) -> list[Order] | int:
-        """Of the first `reach` groups. Where too many are possible and no clock shows the true one, the doubt."""
-        places = [place for place in self._open if place < reach]
-        if not places:
-            return []
-        if 2 ** len(places) <= MOST_ORDERS and prod(len(self._all_of(place)) for place in places) <= MOST_ORDERS:
-            if len(places) not in self._products:
-                choices = product(*map(self._all_of, places))
-                self._products[len(places)] = [dict(zip(places, each, strict=True)) for each in choices]
-            return self._products[len(places)]
-        for group in (self.groups[place] for place in places):
-            if not group.is_timed and group.doubt is not None:
-                return group.doubt
-        if subject is None or (own := self.place_of[subject]) not in places:
-            return self._sampled()
-        return [*({own: each} for each in self.groups[own].with_call_at_each_end(subject)), *self._sampled()]
+        Calls of one kind have the same name, status, effect and agent.
+        """
+        self._ran, self._began = ([frozenset(each[key]) for each in calls] for key in ("ran", "began"))
+        self._kinds, self._phase_of = kinds, dict[int, tuple[int, Phase]]()
+        self._ways: dict[Stretch, list[Way]] = {}
+        self._told_apart: frozenset[int] = frozenset()
+        self.sequence: list[int] = []
+        self._ties: list[tuple[int, Stretch]] = []
+        self.open: set[int] = set()
+        """The calls that have no one place."""
+        for phase in phases:
+            self._phase_of |= dict.fromkeys(phase.calls, (len(self.sequence), phase))
+            self.open.update(phase.calls if len(phase.calls) > 1 else ())
+            for group in phase.groups:
+                if len(group) > 1:
+                    self._ties.append((len(self.sequence), Stretch(tuple(group), frozenset(), phase.doubt)))
+                self.sequence += group
 
-    def doubt_about(self, order: Order) -> int | None:
-        groups = ((self.groups[place], arranged) for place, arranged in order.items())
-        return next((group.doubt for group, arranged in groups if arranged != group.likeliest), None)
+    def tell_apart(self, calls: frozenset[int]) -> None:
+        """Any others of one kind look alike to the check, so it need not see them change places."""
+        if calls != self._told_apart:
+            self._told_apart, self._ways = calls, {}
 
-    def _all_of(self, place: int) -> list[Arrangement]:
-        if place not in self._all:
-            self._all[place] = list(islice(self.groups[place].arrangements(), MOST_ORDERS + 1))
-        return self._all[place]
+    def _look(self, call: int) -> Hashable:
+        return (call,) if call in self._told_apart else self._kinds[call]
 
-    def _sampled(self) -> list[Order]:
-        """Backwards, so that each two calls are seen both ways round, and then shuffled. The same each time."""
-        if not self._samples:
-            chance, groups = random.Random(0), {place: self.groups[place] for place in self._open}
-            self._samples = [{place: group.arranged(group.calls[::-1]) for place, group in groups.items()}]
-            self._samples += [
-                {place: group.arranged(chance.sample(group.calls, len(group.calls))) for place, group in groups.items()}
-                for _ in range(SAMPLED_ORDERS - 1)
-            ]
-        return self._samples
+    def patches(self, before: int | None, choose: Choose) -> tuple[int, list[tuple[int, Way]]]:
+        """The list is so much of `sequence`, with each way written over it at its place."""
+        length, phase = (len(self.sequence), None) if before is None else self._phase_of[before]
+        patches = [(place, choose(tie)) for place, tie in self._ties if place < length]
+        if before is not None and phase and len(phase.calls) > 1:
+            patches.append((length, tuple(self._within(phase, before, choose))))
+        return length, patches
+
+    def _within(self, phase: Phase, before: int, choose: Choose) -> Iterator[int]:
+        sure = self._ran[before]
+        groups = ([c for c in group if c != before and before not in self._ran[c]] for group in phase.groups)
+
+        def likeness(group: list[int]) -> Hashable:
+            return (self._look(group[0]), group[0] in sure) if len(group) == 1 else group[0]
+
+        for _, alike in groupby(filter(None, groups), likeness):
+            calls = tuple(call for group in alike for call in group)
+            yield from choose(Stretch(calls, frozenset(calls) - sure, phase.doubt))
+
+    def ways(self, stretch: Stretch) -> list[Way]:
+        """All that look different, or more than MOST_WAYS of them."""
+        if stretch not in self._ways:
+            self._ways[stretch] = list(islice(self._each_way(stretch), MOST_WAYS + 1))
+        return self._ways[stretch]
+
+    def _each_way(self, stretch: Stretch) -> Iterator[Way]:
+        calls, optional = stretch.calls, stretch.optional
+        if len({(self._look(call), call in optional) for call in calls}) == 1:
+            yield from (calls[:length] for length in range(0 if optional else len(calls), len(calls) + 1))
+            return
+        before = {call: self._began[call].intersection(calls) for call in calls}
+        after = {call: frozenset(other for other in calls if call in before[other]) for call in calls}
+        begun: list[tuple[Way, frozenset[int]]] = [((), frozenset(calls))]
+        while begun:
+            way, left = begun.pop()
+            if not (needed := left - optional):
+                yield way
+            ready = (call for call in sorted(left, reverse=True) if before[call].isdisjoint(needed))
+            unlike = {(self._look(call), call in optional, before[call], after[call]): call for call in ready}
+            begun += [((*way, call), left - before[call] - {call}) for call in unlike.values()]

@@ -1,15 +1,16 @@
 """What a check is given. Each read goes through `Reading`, which remembers one that could not be answered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Generic, NoReturn, TypeVar
 
-from tracegrade.python_checks.host.orders import LIKELIEST, MOST_ORDERS, SAMPLED_ORDERS, Group, Order, Orders
+from tracegrade.python_checks.host.orders import Orders, Phase, Stretch, Way
 from tracegrade.python_checks.host.values import NotCaptured, known, refuse_change, value_from
 
 T = TypeVar("T")
 _NOTED = ("args", "result")  # a finding names the calls of which these were read
+_OF_ITS_KIND = ("name", "ok", "status", "effect", "agent", "this_turn")
 Ask = Callable[[int | None, str], Any]
 """Asks the grader for a field of the call with this number, or of the run."""
 
@@ -21,19 +22,21 @@ class Reading:
         self._ask = ask
         self._values: dict[tuple[int | None, str], Any] = {}
         self._calls: dict[int, Call] = {}
-        self._sequences: dict[int, tuple[Order, list[int], list[Call]]] = {}
-        """By the id of an order, which is kept so that no other gets that id."""
         self.run = Run(self, None)
-        self.begin(LIKELIEST)
+        self.begin(())
 
-    def begin(self, order: Order, offsets: dict[int, float] | None = None) -> None:
-        """Before each time that the check is called. `offsets` are the seconds by which to move clocks."""
-        self._order, self._offsets = order, offsets or {}
+    def begin(self, choices: Sequence[int], offsets: dict[int, float] | None = None) -> None:
+        """Before each time that the check is called.
+
+        `choices` say which way to show each stretch that it meets, and `offsets` by how many seconds to move clocks.
+        """
+        self._choices, self._offsets = choices, offsets or {}
+        self.met: dict[Stretch, Way] = {}
+        self.told_apart: set[int | None] = set()
+        """The calls of which it has read more than their kind."""
         self.clocks: set[int] = set()
         """Those whose times it has read."""
         self.doubt: int | None = None
-        self.reach = 0
-        """How many groups of calls it has been shown."""
         self.looked_at: dict[int | None, None] = {}
 
     def stop(self, doubt: int) -> NoReturn:
@@ -45,6 +48,8 @@ class Reading:
         if (key := (number, field)) not in self._values:
             plain, holes = self._ask(number, field)
             self._values[key] = value_from(plain, holes, self.stop)
+        if field not in _OF_ITS_KIND:
+            self.told_apart.add(number)
         if field in _NOTED:
             self.looked_at[number] = None
         return known(self._values[key])
@@ -59,28 +64,28 @@ class Reading:
 
     @cached_property
     def orders(self) -> Orders:
-        return Orders(
-            [
-                Group(list(each["calls"]), dict(zip(each["calls"], map(set, each["after"]), strict=True)), *each["why"])
-                for each in self.value(None, "groups")
-            ]
-        )
+        groups = self.value(None, "groups")
+        return Orders([Phase(*each) for each in groups["phases"]], groups["calls"], groups["kinds"])
+
+    @cached_property
+    def _sequence(self) -> "list[Call]":
+        return list(map(self.call, self.orders.sequence))
+
+    def _choose(self, stretch: Stretch) -> Way:
+        if stretch not in self.met:
+            ways, place = self.orders.ways(stretch), len(self.met)
+            self.met[stretch] = ways[self._choices[place] % len(ways) if place < len(self._choices) else 0]
+        return self.met[stretch]
 
     def calls(self, before: int | None = None) -> "list[Call]":
-        groups = self.orders.groups
-        reach = len(groups) if before is None else self.orders.place_of[before] + 1
-        self.reach = max(self.reach, reach)
-        if id(self._order) not in self._sequences:
-            if len(self._sequences) > MOST_ORDERS + SAMPLED_ORDERS:
-                self._sequences.clear()
-            numbers = [n for place, group in enumerate(groups) for n in self._order.get(place, group.likeliest)]
-            self._sequences[id(self._order)] = self._order, numbers, list(map(self.call, numbers))
-        _, numbers, calls = self._sequences[id(self._order)]
+        length, patches = self.orders.patches(before, self._choose)
+        calls = self._sequence[:length]
+        for place, way in patches:
+            calls[place : place + len(way)] = map(self.call, way)
         if before is None:
-            return calls[:]
-        earlier = calls[: numbers.index(before)]
+            return calls
         around = self.value(before, "around")
-        return [call for call in earlier if call._number not in around] if around else earlier
+        return [call for call in calls if call._number not in around] if around else calls
 
 
 class _Field(Generic[T]):
@@ -91,7 +96,7 @@ class _Field(Generic[T]):
         if part is None:
             return self  # type: ignore[return-value]
         value: T = part._reading.value(part._number, self._name)
-        if self._name not in _NOTED:
+        if self._name in _OF_ITS_KIND:
             vars(part)[self._name] = value  # later reads then cost next to nothing
         return value
 
@@ -127,7 +132,7 @@ class Run(_Part):
 
     @property
     def calls(self) -> "list[Call]":
-        """In order, with those of the conversation's earlier turns."""
+        """As they began, with those of the conversation's earlier turns."""
         self._reading.value(None, "calls")  # a gateway cannot know them yet
         return self._reading.calls()
 
@@ -156,7 +161,7 @@ class Call(_Part):
 
     @property
     def earlier(self) -> "list[Call]":
-        """The calls before it, in order, with those of the conversation's earlier turns."""
+        """The calls that ran before it, as they began, with those of the conversation's earlier turns."""
         return self._reading.calls(before=self._number)
 
     @property
