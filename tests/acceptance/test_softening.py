@@ -115,3 +115,28 @@ def test_a_key_that_the_gate_never_heard_of_is_compared():
         for on in (False, True)
     )
     assert list(lax.loosened_since(strict)) == ["lax was unset and is true", "tools.look.lenient was unset and is true"]
+
+
+def _authority(folder, text):
+    (folder / "own.yaml").write_text(text)
+    return authority_of(load_rulebook(folder / "own.yaml", None).policies[0], None)
+
+
+def test_a_rule_that_the_map_enforces_is_not_taken_for_a_tried_one(tmp_path):
+    text = """
+    severity: {authority.small: critical}
+    tools: {pay: {effect: write, rules: [{id: small, expect: args.amount < 5, severity: warning}]}}
+    """
+    before, after = (_authority(tmp_path, each) for each in (text, text.replace("< 5", "< 500")))
+    assert ["args.amount < 5" in each for each in after.loosened_since(before)] == [True]
+    assert before.tried == []
+
+
+def test_a_rule_cannot_slip_under_a_waiver_by_its_id(tmp_path):
+    text = """
+    waivers: [{code: authority.old_*, owner: kim, reason: Known., expires: 2097-01-31}]
+    tools: {pay: {effect: write, rules: [{id: old_one, expect: args.is_ok}, {id: small, expect: args.amount < 5}]}}
+    """
+    before, after = (_authority(tmp_path, each) for each in (text, text.replace("id: small", "id: old_small")))
+    assert ["args.amount < 5" in each for each in after.loosened_since(before)] == [True]
+    assert list(before.loosened_since(after)) == []

@@ -80,9 +80,17 @@ def _unnamed(value: Any, path: KeyPath, codes: tuple[str, ...]) -> Iterator[Stat
         yield StatedRule(path, codes, getattr(value, "severity", None))
 
 
+def tried_rules(policy: Policy) -> Iterator[StatedRule]:
+    """Those that are warnings by their own word, which the policy's map outranks for a code of their own."""
+    for rule in rules_in(policy):
+        mapped = policy.severity.get(rule.codes[0].lower()) if rule.is_named else None
+        if rule.severity == "warning" and mapped in (None, "warning"):
+            yield rule
+
+
 def tried_codes(policy: Policy, codes: Iterable[str]) -> tuple[str, ...]:
     """Those that the policy makes a warning, for one of its rules or for all."""
-    of_rules = (code for rule in rules_in(policy) if rule.severity == "warning" for code in rule.codes)
+    of_rules = (code for rule in tried_rules(policy) for code in rule.codes)
     return tuple(
         dict.fromkeys([*of_rules, *(each for each in codes if policy.severity.get(each.lower()) == "warning")])
     )

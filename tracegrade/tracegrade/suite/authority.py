@@ -14,13 +14,14 @@ from tracegrade.acceptance.authority import WHOLE_POLICY, Authority
 from tracegrade.acceptance.results import digest
 from tracegrade.gateway.config import ToolSettings
 from tracegrade.suite.spec import Gateway
-from tracegrade_graders.base.name_patterns import is_pattern
+from tracegrade_graders.base.name_patterns import fits_any, is_pattern
 from tracegrade_graders.policy.rulebook import CompiledPolicy
 from tracegrade_graders.policy.rules import code_of
-from tracegrade_graders.policy.stated import rules_in
+from tracegrade_graders.policy.stated import tried_rules
 from tracegrade_schemas.dates import in_words
 from tracegrade_schemas.policy import Policy, Tool
 from tracegrade_schemas.rules import Named, Rule
+from tracegrade_schemas.walking import models_in
 
 _SECTIONS = ("evidence", "limits", "severity", "outcome", "data_sources")
 _SECRET = ("oracle", "secrets")  # by digest, since a record is passed around and these may hold a password
@@ -40,7 +41,7 @@ def authority_of(
         writes={},
         settings=dict(_settings(policy)),
         allowances=list(_allowances(compiled)),
-        tried=[rule.name for rule in rules_in(policy) if rule.severity == "warning"],
+        tried=[rule.name for rule in tried_rules(policy)],
     )
     definitions = (f"define {name}: {text}" for name, text in policy.define.items())
     of_patterns = [
@@ -86,6 +87,12 @@ def _settings(policy: Policy) -> Iterator[tuple[str, str]]:
 def _allowances(compiled: CompiledPolicy) -> Iterator[str]:
     policy = compiled.spec
     yield from (f"{each.owner} waives {each.scope} until {in_words(each.expires)}" for each in policy.waivers)
+    waived = [code for each in policy.waivers for code in each.code]
+    for path, entry in models_in(policy) if waived else ():  # a rule that takes a waived id is as good as dropped
+        code = code_of(entry) if isinstance(entry, Named) else None
+        if code and fits_any(code.lower(), waived) and _is_enforced(entry, policy):
+            whose = path[1] if path[0] == "tools" else "the policy"
+            yield f"a waiver of {code} covers `{_text(_enforced(entry, policy))}` of {whose}"
     if policy.unlisted != "forbidden":
         yield f"an unlisted tool is {policy.unlisted}"
     for name, tool in policy.tools.items():
@@ -138,7 +145,7 @@ def _severity_of(entry: object, policy: Policy) -> object:
 
 
 def _is_enforced(entry: object, policy: Policy) -> bool:
-    return "warning" not in (_severity_of(entry, policy), getattr(entry, "severity", None))
+    return _severity_of(entry, policy) != "warning"
 
 
 def _enforced(model: BaseModel, policy: Policy) -> dict[str, Any]:
