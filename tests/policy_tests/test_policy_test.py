@@ -167,6 +167,7 @@ def test_records_stand_in_for_the_oracle_which_is_not_asked(run):
         ("{call: refund, status: timeot}", "PASS", 4, "did you mean `timeout`"),
         (" | ".join(["wait: 3000d"] * 30), "PASS", 31, "past the year"),
         ("wait: 1h", "PASS", 3, "nothing happens"),
+        ("{call: refund, lost: true, expect: PASS}", "INCONCLUSIVE", 4, "never judged"),
     ],
 )
 def test_a_mistake_is_an_error_with_its_line(run, steps, expect, line, message):

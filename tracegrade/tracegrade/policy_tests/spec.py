@@ -108,6 +108,8 @@ class Step(Strict):
             raise ValueError(f"`{self.status}` is no status of {'an approval' if kind == 'approval' else 'a call'}")
         if self.error is not None and ("result" in given or self.status == "ok"):
             raise ValueError("a call with an `error` has no `result`, and is not `ok`")
+        if self.lost and self.expect is not None:
+            raise ValueError("a `lost` call is never judged, so its `expect` would show nothing")
         if kind == "parallel" and (not self.parallel or any(each.kind != "call" for each in self.parallel)):
             raise ValueError("`parallel` takes a list of calls")
         return self
