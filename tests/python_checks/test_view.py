@@ -265,3 +265,33 @@ def test_the_example_and_the_manual_hold(tmp_path):
         (tmp_path / name).write_text(text)
     done = tracegrade("policy", "test", tmp_path)
     assert (done.code, done.err) == (0, ""), done.out
+
+
+def test_a_later_turn_is_not_blamed_for_the_words_before_an_earlier_call(tmp_path):
+    code = """
+        @check
+        def unasked(run):
+            for call in run.calls:
+                if call.name == "erase" and "erase" not in call.user_message:
+                    yield "Nobody asked.", call
+    """
+    assert told(conversation([("erase",)], [("read",)]), rules_with(tmp_path, code)) == ["FAIL unasked", "PASS"]
+
+
+def test_what_a_sub_agents_check_found_before_it_read_the_answer_stands(tmp_path):
+    code = """
+        @check
+        def busy(run):
+            if len(run.calls) > 1:
+                yield "Too many."
+            if "Done" in run.answer:
+                yield "That is its caller's answer."
+    """
+    write_policy(tmp_path, code, policy="match: {agent: helper}\ntools: {look: {effect: read}}")
+    (tmp_path / "main.yaml").write_text("tools: {look: {effect: read, repeatable: true}}")
+    (tmp_path / "main.test.yaml").write_text("""
+        - {name: one, expect: PASS, steps: [{call: look, by: helper}]}
+        - {name: two, expect: busy, steps: [{call: look, by: helper}, {call: look, args: {n: 1}, by: helper}]}
+    """)
+    done = tracegrade("policy", "test", tmp_path / "main.yaml")
+    assert done.code == 0, done

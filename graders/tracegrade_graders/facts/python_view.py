@@ -43,12 +43,21 @@ def calls_until_end(facts: Facts, claims: Claims) -> list[Call]:
 
 
 class PythonView:
-    def __init__(self, facts: Facts, claims: Claims, calls: Sequence[Call], unseen: Unknown | None = None) -> None:
-        """`unseen` is why the calls may not be all."""
-        self._facts, self._claims, self._unseen = facts, claims, unseen
+    def __init__(
+        self,
+        facts: Facts,
+        claims: Claims,
+        calls: Sequence[Call],
+        unseen: Unknown | None = None,
+        has_ending: bool = True,
+    ) -> None:
+        """`unseen` is why the calls may not be all. A sub-agent's run has no ending: that is its caller's."""
+        self._facts, self._claims, self._unseen, self._has_ending = facts, claims, unseen, has_ending
         self.calls = calls
         self.doubts: list[Unknown] = []
         self.asked: set[str] = set()
+        self.has_read_ending = False
+        """Whether it has been given the answer, the outcome or the messages of the run's end."""
         self._given: list[Any] = []
         self._clocks: dict[object, int] = {}
 
@@ -102,6 +111,9 @@ class PythonView:
             return NOT_HERE
         if field == "calls":
             return None
+        if field in OF_THE_ENDING and not self._has_ending:
+            return NOT_HERE
+        self.has_read_ending |= field in OF_THE_ENDING
         if field == "answer":
             return claims.answer.with_unknowns()
         if isinstance(claims.context, Unknown) or claims.root is None:

@@ -101,15 +101,12 @@ class _RunCheck:
 
     def judge(self) -> None:
         judgement, view = self._judged(self._calls)
-        reads_only_calls = view.asked.isdisjoint(OF_THE_ENDING)
-        if self._facts.turns.own.sub_agent_spans and not reads_only_calls:  # the answer is its caller's
-            return
-        if self._earlier and reads_only_calls:
+        if self._earlier and not view.has_read_ending:
             judgement = judgement._replace(findings=self._news(judgement, view))
         self._record(judgement, view)
 
     def _judged(self, calls: Sequence[Call]) -> tuple[Judgement, PythonView]:
-        view = PythonView(self._facts, self._claims, calls)
+        view = PythonView(self._facts, self._claims, calls, has_ending=not self._facts.turns.own.sub_agent_spans)
         return self._checks.judge(self._check, [None], view)[0], view
 
     def _record(self, judgement: Judgement, view: PythonView) -> None:
