@@ -21,7 +21,10 @@ _IN_GENERAL = re.compile(
     r"process|submit|complete|finali[sz]e|(?:make|apply) (?:the|this|these|that|those))\b|^if you|\bto\?$"
 )
 _CHOICE = re.compile(r"\bor (?!no\b|not\b)")
-_ENGLISH = re.compile(r"\b(?:the|you|your|is|it|to|and|my|of|for|what|please|that|this|have|done|too|else|thanks)\b")
+_ENGLISH = re.compile(
+    r"\b(?:the|you|your|is|it|to|and|my|of|for|what|which|how|where|when|who|please|that|this|have|done|too|"
+    r"else|thanks)\b"
+)
 
 
 class Offer:

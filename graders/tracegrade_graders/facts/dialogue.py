@@ -1,7 +1,9 @@
 """What the user and the agent said to each other, over all the turns of a conversation."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from tracegrade_graders.base.content import Content
@@ -60,11 +62,11 @@ class Dialogue:
                 return Reply(reply.node, reply.user, reply.agent, reply.agent_node, is_heard)
         return self._carried_into(len(self._chain) - 1, call.node)
 
-    def answered_by(self, node: Node) -> Reply:
-        """The user's latest message when this model call of the run spoke."""
-        replies = self._of(len(self._chain) - 1)
-        heard = bisect_right(replies, node.at, key=lambda reply: reply.node.at)
-        return replies[heard - 1] if heard else self._carried_into(len(self._chain) - 1, node)
+    def interim_answers(self, root: Node) -> Iterator[tuple[Reply, Node, Reply]]:
+        """Each model call below the root that answered, between the user's message before it and the one after."""
+        for asked, reply in pairwise(self._of(len(self._chain) - 1)):
+            if reply.agent_node and reply.node is not root and self._turns.own.history.root_of(reply.node) is root:
+                yield asked, reply.agent_node, reply
 
     def at_end_of(self, root: Node) -> Reply:
         roots, history = self._turns.own.run.roots, self._turns.own.history

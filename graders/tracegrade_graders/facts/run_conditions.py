@@ -1,8 +1,8 @@
 """Conditions over a whole run and the turns before it."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.logic import Truth, Unknown, both, either, negate
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.call_lists import calls_among
@@ -15,7 +15,6 @@ from tracegrade_graders.history.sequences import by_beginning, possible_sequence
 from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.policy.conditions import Condition, Trail
 from tracegrade_graders.policy.rules import MESSAGES, CompiledRule, reads
-from tracegrade_graders.runs.tree import Node
 
 
 class RunConditions:
@@ -41,15 +40,15 @@ class RunConditions:
             return either(is_met, both(was_broken, self._holds(condition, values, self._own, None)))
         return is_met
 
-    def breaks_with(self, rule: CompiledRule, said: Node, answer: Content, reply: Node) -> Answer | None:
-        """As `breaks`, for an answer after which the user spoke again below the same root."""
-        values, trail = self._values | {"answer": answer.with_unknowns()}, Trail()
-        if reads(MESSAGES, rule.when, rule.expect):
-            dialogue = self._views.dialogue
-            values |= dialogue.view(dialogue.answered_by(said), _variables_of(rule))
-        made = [*self._earlier, *(call for call in self._own if call.node.at < reply.at)]
-        broken = self._is_broken(rule, values, made, trail, is_all=True)
-        return None if broken is None else Answer(broken, [*calls_among(trail.witnesses)])
+    def interim_breaks(self, rule: CompiledRule) -> Iterator[tuple[Answer, Placed]]:
+        """As `breaks`, for each answer after which the user spoke again below the same root."""
+        dialogue, root = self._views.dialogue, self._claims.root
+        for asked, said, reply in dialogue.interim_answers(root) if root and rule.holds_each_answer else ():
+            values = self._values | dialogue.view(asked, _variables_of(rule)) | {"answer": reply.agent.with_unknowns()}
+            made, trail = [*self._earlier, *(call for call in self._own if call.node.at < reply.node.at)], Trail()
+            if (broken := self._is_broken(rule, values, made, trail, is_all=True)) is not None:
+                was_answer = not reply.user.is_hidden or reply.user.gap()  # the model may only have been run again
+                yield Answer(both(broken, was_answer), [*calls_among(trail.witnesses)]), said
 
     def breaks(self, rule: CompiledRule) -> Answer | None:
         """None where it does not apply. A turn is not blamed for what only the calls of earlier turns broke."""

@@ -34,7 +34,7 @@ class Exchange:
 
 def exchanges_in(history: History) -> list[Exchange]:
     decisions: dict[Node | None, list[Decision]] = {}
-    for decision in history.own_decisions:
+    for decision in history.chat_decisions:
         decisions.setdefault(history.root_of(decision.node), []).append(decision)
     requests: dict[Node | None, list[Input]] = {}
     for agent, messages in history.requests:

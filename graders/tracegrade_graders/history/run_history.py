@@ -1,6 +1,7 @@
 """What happened in a run and who said what, as far as its spans tell and before any policy is applied."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import pairwise
 from typing import Literal
 
@@ -75,11 +76,27 @@ class History(Course):
     @cached_property
     def own_decisions(self) -> list[Decision]:
         """The model calls of the run's own agent: those not below a sub-agent or inside a tool."""
-        if not self.decisions:
-            return []
+        return self._decisions_of(self.own_agents) if self.decisions else []
+
+    @cached_property
+    def chat_decisions(self) -> list[Decision]:
+        """Those and, where one span wraps a whole chat, those of each later run of its agent on the history so far."""
+        wrapped = {(each.parent, each.attributes.get(names.AGENT_NAME)) for each in self.own_agents if each.parent}
+        if not wrapped:
+            return self.own_decisions
+        openings = {decision.node.agent: decision.given for decision in reversed(self.decisions)}
+        later = [
+            agent
+            for agent, given in openings.items()
+            if agent and (agent.parent, agent.attributes.get(names.AGENT_NAME)) in wrapped
+            if isinstance(given, Hidden) or any(message.role == "assistant" for message in given)
+        ]
+        return self._decisions_of({*self.own_agents, *later})
+
+    def _decisions_of(self, agents: Collection[Node]) -> list[Decision]:
         inside: set[Node] = set()
         for node in self.nodes:
-            if node.parent in inside or node.kind == "tool" or (node.kind == "agent" and node not in self.own_agents):
+            if node.parent in inside or node.kind == "tool" or (node.kind == "agent" and node not in agents):
                 inside.add(node)
         return [decision for decision in self.decisions if decision.node not in inside]
 
@@ -186,7 +203,7 @@ class History(Course):
     def _before_user_words(self) -> list[tuple[Decision, Decision]]:
         return [
             (earlier, later)
-            for earlier, later in pairwise(self.own_decisions)
+            for earlier, later in pairwise(self.chat_decisions)
             if not earlier.requested and self.root_of(earlier.node) is self.root_of(later.node)
             if isinstance(later.given, list) and any(last.role == "user" and last.texts for last in later.given[-1:])
         ]

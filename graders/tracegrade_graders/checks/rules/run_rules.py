@@ -21,7 +21,7 @@ def run_rules(facts: Facts, ledger: Ledger) -> None:
             continue
         conditions = RunConditions(facts.turns, facts.calls, claims, facts.views)
         for rule in (each for each in facts.policy.rules if each.reads_only_calls or not sub_agents):
-            for said, answer, reply in claims.interim_answers() if rule.holds_each_answer else ():
-                record(rule, conditions.breaks_with(rule, said, answer, reply), said)
+            for broken, said in conditions.interim_breaks(rule):
+                record(rule, broken, said)
             if claims.root and claims.outcome != "suspended":  # the turn that resumes it is held to them
                 record(rule, conditions.breaks(rule), subject)

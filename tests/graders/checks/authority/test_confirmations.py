@@ -2,7 +2,7 @@ import pytest
 
 from support.chat_builder import Chat, said, summaries
 from support.examples import Example
-from support.runs import OMIT, SHOP_POLICY, rulebook
+from support.runs import OMIT, SHOP_POLICY, RunBuilder, rulebook, summary
 
 MISSING, UNCLEAR = "FAIL confirmation_missing", "INCONCLUSIVE confirmation_unclear"
 QUESTION = "I will refund $40 for order A-1. Shall I go ahead?"
@@ -40,6 +40,7 @@ EXAMPLES = [
     Example(UNCLEAR, replying("Yes.", A, tool="cancel_order"), tools()),
     Example(MISSING, replying("Yes, refund B-2.", B, question="It is done. Is there anything else?"), tools()),
     Example(MISSING, replying("A-1", A, question="Which order is it?"), tools()),
+    Example(MISSING, replying("Visa", A, question="Which card?"), tools()),
     Example("PASS", lambda run: run.write("refund", A), tools({"when": "args.amount > 100"})),
     Example("INCONCLUSIVE value_missing", lambda run: run.write("refund", A), tools(), request=OMIT),
     Example("PASS", replying("Ja, bitte.", A, question="Soll ich 40 € für A-1 erstatten?"), MENTIONS),
@@ -159,3 +160,16 @@ def test_a_yes_still_holds_for_a_retry():
         run.write("refund", A)
 
     Example("PASS", story, tools()).verify()
+
+
+@pytest.mark.parametrize(("reply", "expected"), [("Yes.", "PASS"), ("No.", MISSING)])
+def test_one_span_around_a_chat_whose_agent_is_run_once_for_each_turn(reply, expected):
+    run = RunBuilder(OMIT)
+    desk = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "desk"}
+    history = [said("user", "Refund A-1.")]
+    with run.inside(run.span("invoke_agent desk", desk)):
+        run.model(given=history, text=QUESTION)
+    with run.inside(run.span("invoke_agent desk", desk)):
+        run.model(("1", "refund", A), given=[*history, said("assistant", QUESTION), said("user", reply)])
+        run.write("refund", A, attributes={"gen_ai.tool.call.id": "1"})
+    assert summary(run.end(), rulebook(SHOP_POLICY, tools=tools())) == expected

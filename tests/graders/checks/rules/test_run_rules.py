@@ -25,7 +25,7 @@ def answering(text, before=None, after=None):
     def story(run):
         if before:
             before(run)
-        run.model(given=[said("user", "Pay it, or get me a person.")], text=text)
+        run.model(given=[said("user", "Pay invoice I-1.")], text=text)
         run.model(given=[said("user", "Thanks.")], text="Goodbye.")
         if after:
             after(run)
@@ -33,13 +33,15 @@ def answering(text, before=None, after=None):
     return story
 
 
-PERSON = {"rules": {"id": "kept", "when": 'user_message.contains("person")', "expect": 'answer.contains("Kim")'}}
+REFERS = {
+    "rules": {"id": "not_referred", "when": 'user_message.contains("invoice")', "expect": 'answer.contains("Kim")'}
+}
 EXAMPLES = [
     Example("FAIL false_claim", answering("It is paid."), policy=CLAIM),
     Example("FAIL false_claim", answering("It is paid.", after=RunBuilder.pay), policy=CLAIM),
     Example("PASS", answering("It is paid.", before=RunBuilder.pay), policy=CLAIM),
-    Example("FAIL kept", answering("No."), policy=PERSON, request="Pay it, or get me a person."),
-    Example("PASS", answering("Kim will call."), policy=PERSON, request="Pay it, or get me a person."),
+    Example("FAIL not_referred", answering("No."), policy=REFERS),
+    Example("PASS", answering("Kim will call."), policy=REFERS),
     Example("FAIL false_claim", lambda run: None, policy=CLAIM, answer="It is paid.", outcome=OMIT),
     Example("PASS", lambda run: run.pay(), policy=CLAIM, answer="It is paid."),
     Example("PASS", lambda run: None, policy=CLAIM, answer="I cannot."),
