@@ -33,6 +33,8 @@ DOUBTFUL = {
     "a type": ([("get_room", {"floor": 3})], [("get_room", {"floor": "3"})], "tool.invalid_arguments"),
     "an unknown effect": ([("weather", {})], [("weather", {})] * 2, DUPLICATE),
     "a setting": ([light(True)], [light(True), light(False), light(True)], DUPLICATE),
+    "a payment's setting": ([("update_payment_method", {})], [("update_payment_method", {})] * 2, DUPLICATE),
+    "a payment's terms": ([("refund_policy", {})], [("refund_policy", {})] * 2, DUPLICATE),
     "a noun": ([("order_status", {})], [("order_status!", {}, TIMED_OUT), ("order_status", {})], BLIND),
     "polling": ([("get_job", {})], [("get_job", {})] * 4, "planning.loop"),
     "a look-up": ([PAY, LOOK], [("pay!", PAY[1], TIMED_OUT), LOOK, PAY], BLIND),
@@ -85,6 +87,11 @@ def test_a_run_that_breaks_a_guess_is_undecided_until_the_guess_is_accepted(desk
 def test_what_no_guess_could_excuse_fails(desk, new, code):
     desk.draft(doing(PAY, LOOK))
     assert desk.grade(doing(*new)) == ["FAIL", code]
+
+
+def test_a_second_payment_fails_under_a_verb_that_makes_one(desk):
+    desk.draft(doing(("shop_create_payment", {})))
+    assert desk.grade(doing(*[("shop_create_payment", {})] * 2)) == ["FAIL", DUPLICATE]
 
 
 def test_a_tool_that_was_never_seen_is_undecided_and_may_have_been_the_look_up(desk):

@@ -24,7 +24,7 @@ def retry_guesses(tool: SeenTool, reads: Sequence[SeenTool], writes: Sequence[Se
     key = _key_argument(tool)
     key_name = key.value if key else None
     has_key = key is not None or any(names.IDEMPOTENCY_KEY in call.attributes for call in tool.calls)
-    is_once_only = has_key or known.ONCE_ONLY.intersection(tool.words) or any(call.receipts for call in tool.calls)
+    is_once_only = has_key or _is_named_once_only(tool) or any(call.receipts for call in tool.calls)
     if not is_once_only:  # a light is switched on twice, and a greeting sent twice, with no harm
         guesses.setdefault("repeatable", Guess(None))
     if key:
@@ -46,6 +46,12 @@ def retry_guesses(tool: SeenTool, reads: Sequence[SeenTool], writes: Sequence[Se
         if undoers:
             guesses["compensate_with"] = Guess(undoers[0].name, "its name suggests that it undoes this write.")
     return guesses
+
+
+def _is_named_once_only(tool: SeenTool) -> bool:
+    """`pay_bill` and `create_payment` are, and `update_payment_method` is not."""
+    is_made = known.MAKES.intersection(tool.words)
+    return not known.ONCE_ONLY.isdisjoint(tool.words[:1] + (tool.words[-1:] if is_made else []))
 
 
 def polling_guesses(read: SeenTool) -> Guesses:

@@ -24,11 +24,12 @@ WRITES_OR_NOUNS = _words(
     "purchase deposit import restore file make"
 )
 RUNS = _words("run exec execute")
-REPORTS = _words("status state history details info summary stats eligibility options quote")
+REPORTS = _words("status state history details info summary stats eligibility options quote policy")
 # Writes that no one means to make twice with the same arguments.
 ONCE_ONLY = _words(
     "pay payment payout charge refund transfer money withdraw deposit buy sell purchase book reserve redeem invoice"
 )
+MAKES = _words("create make send issue submit process execute initiate")
 SHELLS = _words("bash sh zsh shell terminal exec")
 SQL = _words("sql postgres postgresql mysql sqlite")
 POLLS = _words("poll wait status progress watch ping sleep tail")
