@@ -263,6 +263,16 @@ def test_a_first_draft_covers_what_an_agent_calls_as_a_sub_agent(desk):
     assert desk.grade(run) == ["PASS"]
 
 
+def test_a_new_agents_tools_are_named_and_a_denied_write_is_none_of_them(desk):
+    desk.policy.write_text("match: {agent: other}\n")
+    run = start([])
+    call(run, *PAY)
+    run.call("delete_guest", {}, status="denied", grant=OMIT)
+    done = update(desk, run.end())
+    assert "added pay (write) to desk" in done.err
+    assert tools_by_agent(desk.policy)["desk"] == {"pay"}
+
+
 def test_a_tool_is_added_from_stored_runs_while_the_service_runs(desk, tmp_path):
     desk.draft(booking())
     desk.policy.write_text(f"# Ours.\n{desk.policy.read_text()}")

@@ -28,11 +28,13 @@ def update_policies(files: "PolicyFiles", runs: Sequence["Run"]) -> None:
         raise UserError("no run to update the policy from", "`tracegrade doctor` says how to get one")
     additions = additions_to(files.rulebook, runs)
     homes = files.add(additions)
-    for policy, tools in additions.tools.items():
-        for name, guesses in tools.items():
-            _say(f"{files.file_of(policy)}: added {name} ({guesses['effect'].value}) to {policy.spec.name}")
+    added = [(files.file_of(policy), policy.spec.name, tools) for policy, tools in additions.tools.items()]
     for file, draft in zip(homes, additions.agents, strict=True):
         _say(f"{file}: added a policy for {draft.agent.name}: {draft.summary}")
+        added.append((file, draft.agent.name, draft.tools))
+    for file, policy_name, tools in added:
+        for name, guesses in tools.items():
+            _say(f"{file}: added {name} ({guesses['effect'].value}) to {policy_name}")
     for reason in additions.left_out:
         warn(f"left out {reason}")
     if additions.tools or additions.agents:

@@ -11,6 +11,7 @@ from tracegrade.drafting.guesses import guess
 from tracegrade.drafting.tools import UNLISTABLE
 from tracegrade.drafting.trial import try_out
 from tracegrade_graders import Rulebook, Run, compile_policy
+from tracegrade_graders.base.name_patterns import NameSet
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.policy.rulebook import CompiledPolicy
@@ -74,8 +75,8 @@ def _entries_for(calls: list[Call], policy: CompiledPolicy, runs: list[Run], lef
     """Only a tool that ran: one that was just offered, or always denied, may have been left off on purpose."""
     is_exposed = bool(policy.spec.data_sources) or any(tool.spec.untrusted for tool in policy.tools.with_cases)
     agent = Agent(policy.spec.name, {}, runs)
-    draft = try_out(guess(agent, is_alone=True, is_exposed=is_exposed, allowed=policy.tools))
     called, ran = {call.name for call in calls}, {call.name for call in calls if call.denied is not True}
+    draft = try_out(guess(agent, is_alone=True, is_exposed=is_exposed, allowed=NameSet([*policy.tools, *called])))
     if number := len(called - draft.tools.keys()):
         left_out.append(f"{counted(number, 'tool')}: {UNLISTABLE}")
     left_out += [f"{name}: each call of it was denied" for name in draft.tools if name in called - ran]

@@ -21,8 +21,8 @@ _ABOUT_UNLISTED = (
     "A call of a tool that is not listed leaves its run INCONCLUSIVE, and `tracegrade policy init --update` adds the "
     "tool. Once the list is whole, remove this line to have such a call fail."
 )
-_ABOUT_OFFERED = (
-    "these may write, and were offered to the model but never called, so they are not listed. Give each an entry "
+_ABOUT_NEVER_RUN = (
+    "these may write, and were only offered to the model or always denied, so they are not listed. Give each an entry "
     "with `effect: write` or `forbidden: true`:"
 )
 
@@ -54,8 +54,8 @@ class Draft:
     agent: Agent
     sections: dict[str, Guesses]
     tools: dict[str, Guesses]
-    offered: list[str] = field(default_factory=list)
-    """The writes that the model was offered and never called. They have no entry."""
+    never_run: list[str] = field(default_factory=list)
+    """The writes that were only offered to the model, or always denied. They have no entry."""
     notes: list[str] = field(default_factory=list)
     verdicts: Counter[str] = field(default_factory=Counter)
 
@@ -92,8 +92,8 @@ class Draft:
         yield from comment(_ABOUT_UNLISTED)
         yield "unlisted: undecided"
         yield ""
-        if offered := [flow(name) for name in self.offered if name not in self.tools]:
-            yield from comment(f"REVIEW: {_ABOUT_OFFERED} {', '.join(offered)}.")
+        if names := [flow(name) for name in self.never_run if name not in self.tools]:
+            yield from comment(f"REVIEW: {_ABOUT_NEVER_RUN} {', '.join(names)}.")
         yield "tools:" if self.tools else "tools: {}"
         yield from tool_lines(self.tools, "  ", "  ")
 

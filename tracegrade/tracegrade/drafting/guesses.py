@@ -37,12 +37,10 @@ def guess(agent: Agent, *, is_alone: bool, is_exposed: bool = False, allowed: Co
     draft = Draft(agent, {}, {tool.name: {"effect": effect_of(tool)} | general_guesses(tool) for tool in tools})
     if unlisted := len(seen) - len(tools):
         draft.notes.append(f"{counted(unlisted, 'tool')} left out: {UNLISTABLE}.")
-    for tool in tools:  # that a write was offered does not show that it may be called
-        if (
-            not (tool.calls or tool.pauses or tool.name in allowed)
-            and draft.tools[tool.name]["effect"].value == "write"
-        ):
-            draft.offered.append(tool.name)
+    for tool in tools:  # a write that was only offered or denied may be one that the agent must not make
+        may_run = tool.pauses or tool.name in allowed or any(call.status != "denied" for call in tool.calls)
+        if not may_run and draft.tools[tool.name]["effect"].value == "write":
+            draft.never_run.append(tool.name)
             del draft.tools[tool.name]
     tools = [tool for tool in tools if tool.name in draft.tools]
     rulebook = draft.rulebook()
