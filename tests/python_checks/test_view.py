@@ -34,6 +34,7 @@ READS = [
     "({} | args['to'])['bank'] == 'X'",
     "copy.deepcopy(args)['to']['bank'] == 'X'",
     "args['tags'][1:] == ['X']",
+    "any(isinstance(tag, str) and tag == 'X' for tag in 1 * args['tags'])",
     "dict.get(args['to'], 'bank') == 'X'",
 ]
 
@@ -54,6 +55,28 @@ def test_no_way_of_reading_passes_what_was_hidden(tmp_path):
         assert (given(tool, "X"), given(tool, "y")) == ("FAIL", "PASS"), read
         assert given(tool, "[REDACTED]") == given(tool, f"[personal:email:{'a' * 20}]") == "INCONCLUSIVE", read
         assert summary(calling((tool, OMIT)), rules) == "INCONCLUSIVE value_missing", read
+
+
+def test_a_compiled_validator_does_not_take_what_was_hidden_for_bad_data(tmp_path):
+    code = """
+        import pydantic
+
+        class Mail(pydantic.BaseModel):
+            to: list[str] = []
+            headers: dict[str, str] = {}
+
+        @check(tool="mail")
+        def malformed(call):
+            try:
+                Mail.model_validate(call.args)
+            except pydantic.ValidationError:
+                return "It is malformed."
+    """
+    rules = rules_with(tmp_path, code)
+    assert summary(calling(("mail", {"to": ["a", "[REDACTED]"]})), rules) == "INCONCLUSIVE value_missing"
+    assert summary(calling(("mail", {"headers": {"a": "[REDACTED]"}})), rules) == "INCONCLUSIVE value_missing"
+    assert summary(calling(("mail", {"to": ["a"], "note": "[REDACTED]"})), rules) == "PASS"
+    assert summary(calling(("mail", {"to": [1]})), rules) == "FAIL malformed"
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 Whole and partial values are of the same types, so that no test of type can tell what was hidden.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
@@ -25,6 +26,7 @@ class Hole:
         self.stop()
 
     __bool__ = __eq__ = __ne__ = __lt__ = __gt__ = __hash__ = __repr__ = __getattr__ = __iter__ = _read
+    __class__ = property(_read)  # `isinstance` asks for it, as validators written in C do
 
 
 def known(value: Any) -> Any:
@@ -92,6 +94,19 @@ class Array(list[Any]):
     __repr__ = _reading_all(list.__repr__)
     __setitem__ = __delitem__ = __iadd__ = __imul__ = refuse_change
     append = clear = extend = insert = pop = remove = reverse = sort = refuse_change
+
+
+def watch_compiled_code(value: Any) -> None:
+    """A compiled package, such as a validator, can meet a hole without touching it. It then raises, as for bad data."""
+    if type(value) in (Object, Array) and (hole := value._hole) is not None:
+
+        def watch(_: object, event: str, function: Any) -> None:
+            if event == "c_exception":
+                package = (function.__module__ or type(function.__self__).__module__).partition(".")[0]
+                if package != "tracegrade" and package not in sys.stdlib_module_names:
+                    hole.stop()
+
+        sys.setprofile(watch)
 
 
 def value_from(plain: Any, holes: list[tuple[list[str | int], int]], stop: Stop) -> Any:

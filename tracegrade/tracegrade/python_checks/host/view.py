@@ -1,12 +1,13 @@
 """What a check is given. Each read goes through `Reading`, which remembers one that could not be answered."""
 
+import sys
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Generic, NoReturn, TypeVar
 
 from tracegrade.python_checks.host.orders import Orders, Phase, Stretch, Way
-from tracegrade.python_checks.host.values import NotCaptured, known, refuse_change, value_from
+from tracegrade.python_checks.host.values import NotCaptured, known, refuse_change, value_from, watch_compiled_code
 
 T = TypeVar("T")
 _NOTED = ("args", "result")  # a finding names the calls of which these were read
@@ -30,6 +31,7 @@ class Reading:
 
         `choices` say which way to show each stretch that it meets, and `offsets` by how many seconds to move clocks.
         """
+        sys.setprofile(None)
         self._choices, self._offsets = choices, offsets or {}
         self.met: dict[Stretch, Way] = {}
         self.told_apart: set[int | None] = set()
@@ -52,6 +54,7 @@ class Reading:
             self.told_apart.add(number)
         if field in _NOTED:
             self.looked_at[number] = None
+        watch_compiled_code(self._values[key])
         return known(self._values[key])
 
     def time_of(self, number: int | None) -> datetime:
