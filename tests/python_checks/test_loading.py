@@ -170,3 +170,13 @@ def test_the_worker_grades_by_it(database, policy):
     send(database, [*calling(PAYMENT), *calling(("pay", {"amount": 1})), *calling(("pay", {}))])
     graded(database, Worker(database, lambda: rules, Settings(settle=0)))
     assert sorted(statuses(database).values()) == ["FAIL", "INCONCLUSIVE", "PASS"]
+
+
+@pytest.mark.parametrize(("tool", "is_idle"), [("pay", False), ("p*", False), ("look", True)])
+def test_a_waiver_for_a_tool_that_the_check_never_sees_is_reported(tmp_path, tool, is_idle):
+    policy = f"""
+tools: {{pay: {{effect: write}}, look: {{effect: read}}}}
+waivers: [{{code: authority.odd, tool: "{tool}", owner: kim, reason: Known., expires: 2097-01-31}}]
+"""
+    done = tracegrade("policy", "check", write_policy(tmp_path, "@check(tool='pay')\ndef odd(call): pass", policy))
+    assert (done.code, "that check is for pay" in done.out + done.err) == (0, is_idle)

@@ -57,6 +57,10 @@ def _why_not_raised(policy: CompiledPolicy, rules: list[StatedRule], code: str, 
     own = [rule for rule in rules if code in map(str.lower, rule.codes)]
     if tools and (code in _OF_THE_RUN or (own and all(rule.path[0] == "rules" for rule in own))):
         return "that finding is about a whole run, and no `tool` has it"
+    for check in policy.python.all if policy.python else ():
+        if check.code.lower() == code:  # a check of the run may accuse any call
+            can_meet = not (tools and check.tools) or any(overlap(a, b) for a in tools for b in check.tools)
+            return None if can_meet else f"that check is for {' and '.join(check.tools)}"
     if code == "tool.bad_result_used":
         return None if any(tool.spec.after for tool in entries) else f"{whose} has `after`"
     if code in _KEYS or (own and code not in CODES):
