@@ -1,17 +1,18 @@
 """What a run's calls, tokens, cost and time add to the totals that its policy limits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
 from tracegrade_graders.base.logic import Truth, Unknown, both, negate, unknown
-from tracegrade_graders.base.values import identifier, is_mask, number
+from tracegrade_graders.base.values import holds_mask, identifier, is_mask, number, structured
 from tracegrade_graders.facts.argument_names import argument_named
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.claims import Claims
 from tracegrade_graders.facts.turn import Turn
 from tracegrade_graders.facts.waivers import EARLIEST_NS
-from tracegrade_graders.history.completeness import Completeness
+from tracegrade_graders.history.completeness import ROOT_MISSING, Completeness
 from tracegrade_graders.history.usage import tokens_shown, usage_of
 from tracegrade_graders.policy.limits import OF_A_TOOL, CompiledLimit, digest_of
 from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
@@ -92,11 +93,13 @@ def unread_charges(
     return [Charge(account, at_ns, run_id, "", "", 0, UNBOUNDED) for account in sorted(accounts) for at_ns in times]
 
 
-def charges_of_unread(run: Run, rulebook: Rulebook, owner: Owner | None = None) -> list[Charge]:
-    """For a run that lacks spans or could not be graded.
+def charges_of_unread(
+    run: Run, rulebook: Rulebook, owner: Owner | None = None, read: Collection[CompiledLimit] = ()
+) -> list[Charge]:
+    """For a run that lacks spans or could not be graded. What it adds to the limits `read` is known all the same.
 
-    One that has lost the name of its owner too is like a run that never arrived. Otherwise one crash would leave
-    every user's total open.
+    One that has lost the name of its owner too adds only what its spans show. Otherwise one crash would leave every
+    user's total open.
     """
     if not (rulebook.meters and run.traces):
         return []
@@ -104,7 +107,7 @@ def charges_of_unread(run: Run, rulebook: Rulebook, owner: Owner | None = None) 
     if run.root_is_certain:
         known = {"agent": run.text(names.AGENT_NAME), "task_type": run.text(names.TASK_TYPE)}
         policies = rulebook.candidates(service=run.roots[0].span.service, **known)[:1]
-    limits = _open_to(policies, rulebook)
+    limits = [each for each in _open_to(policies, rulebook) if each not in read]
     if not run.root_is_certain:
         limits = [each for each in limits if (owner.user if each.spec.per == "user" else owner.tenant) != ANY]
     return unread_charges(run.id, owner, period_of(run), limits, rulebook)
@@ -150,8 +153,20 @@ class Measurer:
                 if limit.spec.per in scopes:
                     yield from self.of_call(limit, call)
         for limit in self._policy.totals.budgets if only is None else ():
-            if limit.spec.per in scopes and not limit.is_of_calls and self._run.roots:
-                yield self._of_run(limit)
+            if limit.spec.per in scopes and not limit.is_of_calls:
+                if self._run.roots:
+                    yield self._of_run(limit)
+                elif limit.spans_conversations:
+                    yield self._of_rootless(limit)
+
+    def requested(self) -> Iterator[Charge]:
+        """What the calls may have added that a model asked for and no span shows, as when the process was killed."""
+        amounts: dict[tuple[CompiledLimit, Node], int] = defaultdict(int)
+        for decision, request in self._turn.history.unanswered:
+            for limit in (each for each in limits_on(request.name or "", self._policy) if each.spans_conversations):
+                amounts[limit, decision.node] += _most_added(limit, structured(request.arguments))
+        for (limit, node), high in amounts.items():
+            yield self._charge(limit, node, node.end, ANY if limit.by else "", 0, min(high, UNBOUNDED))
 
     def of_call(self, limit: CompiledLimit, call: Call) -> Iterator[Entry]:
         counts = call.went_ahead if limit.key != OF_A_TOOL else both(call.went_ahead, _was_carried_out(call))
@@ -195,6 +210,13 @@ class Measurer:
         charge = self._charge(limit, roots[-1], roots[-1].end, "", low, low if is_whole else UNBOUNDED)
         return self._dated(Entry(limit, roots[-1], charge, doubt))
 
+    def _of_rootless(self, limit: CompiledLimit) -> Entry:
+        """The tokens and the time that its other spans show. The cost went with the root."""
+        history, (first_ns, last_ns) = self._turn.history, period_of(self._run)
+        shown = {"max_tokens": tokens_shown(history) * ONE, "max_duration": max(last_ns - first_ns, 0)}
+        charge = self._charge(limit, history.nodes[0], last_ns, "", 0, min(shown.get(limit.key, 0), UNBOUNDED))
+        return Entry(limit, history.nodes[0], charge, Unknown((ROOT_MISSING,)))
+
     def _dated(self, entry: Entry) -> Entry:
         """What has no real time, as in a transcript, may or may not share a window with the like."""
         limit, subject, charge, doubt = entry
@@ -232,6 +254,15 @@ def _was_carried_out(call: Call) -> Truth:
         message = f"A call of {call.name} may or may not have been carried out, and a limit turns on that."
         return unknown("receipt_missing", message, call.node.id)
     return may_have if call.reported_effect == "unknown" else call.has_effect("committed")
+
+
+def _most_added(limit: CompiledLimit, arguments: object) -> int:
+    if limit.sum is None:
+        return ONE
+    if not isinstance(arguments, dict) or holds_mask(arguments) or set(limit.sum.variables) - {"args"}:
+        return UNBOUNDED
+    amount = limit.sum.evaluate({"args": arguments})
+    return UNBOUNDED if isinstance(amount, Unknown) else billionths(abs(amount))
 
 
 def _negative(call: Call) -> Unknown:

@@ -52,28 +52,54 @@ class Spending:
         self.measurer = Measurer(self._own, claims, completeness, self._policy, self._owner)
         self._only = None if self._own.judged is self._own.calls else self._own.judged
         """A sub-agent's calls, where it is held to its own policy."""
+        self._claims = claims
+        self._may_be_of_another_policy = bool(completeness.losses) and not self._own.policy_is_certain
 
     @cached_property
     def _wide(self) -> list[Entry]:
         """A lost span might show that a call was stopped, so such a run proves nothing against another."""
         entries = self.measurer.entries("user", "tenant", only=self._only)
-        if not self._completeness.may_hide_steps:
+        if not (self._completeness.may_hide_steps or self._may_be_of_another_policy):
             return list(entries)
-        doubt = Unknown(tuple(self._completeness.losses[:1]))
-        return [each._replace(charge=each.charge._replace(low=0), doubt=doubt) for each in entries]
+        return [
+            each if each.limit in self._read_from_roots else _in_doubt(each, self._completeness) for each in entries
+        ]
+
+    @cached_property
+    def _read_from_roots(self) -> list[CompiledLimit]:
+        """The limits on cost and time, which no span that is lost below the roots bears on."""
+        is_sure = self._completeness.has_every_root and self._own.policy_is_certain
+        budgets = self._policy.totals.budgets if is_sure else []
+        return [limit for limit in budgets if limit.key in ("max_cost", "max_duration")]
 
     @cached_property
     def charges(self) -> list[Charge]:
         """What it adds to the totals of its user and its tenant."""
         rulebook, whole = self._own.rulebook, self._completeness
         if whole.may_hide_steps or whole.is_unverified:
-            unread = charges_of_unread(self._run, rulebook, self._owner)
+            unread = charges_of_unread(self._run, rulebook, self._owner, self._read_from_roots)
         else:
             recalled = self._own.recollection.losses if self._own.recollection else []
             lost = [loss for loss in recalled if loss.reason in whole.losses]
             limits = [each for each in self._policy.totals.all if any(self._may_hide(loss, each) for loss in lost)]
             unread = unread_charges(self._run.id, self._owner, period_of(self._run), limits, rulebook) if lost else []
-        return [*(entry.charge for entry in self._wide), *unread]
+        charges = [*(entry.charge for entry in self._wide), *unread]
+        if whole.losses and self._only is None:
+            largest_last = sorted([*self._possible(), *charges], key=lambda each: each.high)
+            return [*{(each.account, each.place): each for each in largest_last}.values()]
+        return charges
+
+    def _possible(self) -> Iterator[Charge]:
+        """What a run may add whose root, and with it the choice of its policy, is in doubt."""
+        own, whole = self._own, self._completeness
+        others = [each for each in own.rulebook.policies if self._may_be_of_another_policy and each is not own.policy]
+        measurers = [self.measurer]
+        for policy in (each for each in others if any(limit.spans_conversations for limit in each.totals.all)):
+            view = own.for_sub_agent(policy, {}, {call.node: "" for call in own.calls})
+            measurers.append(measurer := Measurer(view, self._claims, whole, policy, self._owner))
+            yield from (entry.charge._replace(low=0) for entry in measurer.entries("user", "tenant"))
+        for measurer in measurers if not whole.has_every_root else ():
+            yield from measurer.requested()
 
     def reckonings(self, totals: Totals | None) -> Iterator[Reckoning]:
         """Takes the totals of all runs, this one's included. Without them, it stands alone."""
@@ -126,10 +152,7 @@ class Spending:
             claims = Claims(turn.history, max(len(turn.run.roots) - 1, 0), calls, whole, False)
             measurer = Measurer(turn, claims, whole, self._policy, self._owner)
             entries = [*measurer.entries("conversation", only=self._same_agents_calls(turn, whole))]
-            if whole.may_hide_steps:
-                doubt = Unknown(tuple(whole.losses[:1]))
-                entries = [each._replace(charge=each.charge._replace(low=0), doubt=doubt) for each in entries]
-            known[key] = entries
+            known[key] = [_in_doubt(each, whole) for each in entries] if whole.may_hide_steps else entries
         return known[key]
 
     def _same_agents_calls(self, turn: Turn, whole: Completeness) -> list[Call] | None:
@@ -186,8 +209,13 @@ def _about(other: Charge) -> str:
     if other.run_id and not other.span_id:
         return f"A limit's total turns on {run}, which was not read whole. See its gaps."
     if ANY in (other.account.tenant, other.account.user):
-        return f"A limit's total turns on {run}, which does not say whose it is. Set {names.USER_ID} on every run."
+        name = names.USER_ID if other.account.user == ANY else names.TENANT_ID
+        return f"A limit's total turns on {run}, which does not say whose it is: it lost its root, or lacks {name}."
     return f"A limit's total turns on {run}, which does not show what it added."
+
+
+def _in_doubt(entry: Entry, whole: Completeness) -> Entry:
+    return entry._replace(charge=entry.charge._replace(low=0), doubt=Unknown(tuple(whole.losses[:1])))
 
 
 def _place(entry: Entry) -> tuple[int, str, str]:

@@ -91,6 +91,15 @@ class Completeness:
     def may_have_lost_root(self) -> bool:
         return any(loss.code in _LOST_ABOVE for loss in self.losses)
 
+    @property
+    def has_every_root(self) -> bool:
+        """Whether whatever is lost lay below a root that has arrived."""
+        tops = {root.span.trace_id for root in self._run.roots if not root.span.parent_id}
+        is_rooted = not self.may_have_lost_root or (
+            all(trace.id in tops for trace in self._run.traces) and not any(self._broken_resumptions())
+        )
+        return is_rooted and self._run.root_is_certain and not any(trace.conflicts for trace in self._run.traces)
+
     def _losses_in(self, trace: Trace) -> Iterator[Reason]:
         if trace.conflicts:
             message = "Two different spans share an id, or parents form a cycle. Give every span an id of its own."

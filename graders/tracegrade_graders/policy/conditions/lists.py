@@ -1,6 +1,7 @@
 """Lists whose members or order are not wholly known, such as the calls before a call, and sums of them."""
 
 import math
+import sys
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -138,7 +139,7 @@ def _total(items: list[Any], size_of: Callable[[Any], float], least: float) -> f
 def number(value: Any) -> float:
     if isinstance(value, Inexact):
         raise value.doubt
-    if type(known(value)) not in (int, float) or not math.isfinite(value):
+    if type(known(value)) not in (int, float) or not abs(value) <= sys.float_info.max:
         raise Undecided(failure=Failure("what it counts is no number"))
     return value  # type: ignore[no-any-return]
 

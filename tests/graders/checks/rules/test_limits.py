@@ -53,6 +53,7 @@ EXAMPLES = [
     credits("FAIL total_over_limit", crediting(-50, 60, 41), **SUM),
     credits(OPEN, crediting(-50, 60), **SUM),
     credits(OPEN, crediting("lots"), **SUM),
+    credits(OPEN, crediting(10**400), **SUM),
     credits("FAIL total_over_limit", crediting(MASK, 101), **SUM),
     credits("PASS", crediting(1, 2), at_most=1, by="amount"),
     credits("FAIL total_over_limit", crediting(1, 2, 1), at_most=1, by="args.amount"),
@@ -144,6 +145,46 @@ def test_a_run_that_lost_a_span_leaves_only_its_users_window_open():
     del (lossy := refunding(1, 1)).spans[1]
     later = refunding(1, hour=1), refunding(1, hour=1, user="U-2"), refunding(1, hour=25)
     assert outcomes(RULES, lossy, *later)[1:] == ["INCONCLUSIVE run_missing", "PASS", "PASS"]
+
+
+@pytest.mark.parametrize("others", [[], [policy_text()], [policy_text(match={"agent": "bot"})]], ids=len)
+@pytest.mark.parametrize(("amount", "expected"), [(200, "PASS"), (201, OPEN)])
+def test_the_calls_of_a_run_count_though_the_root_that_chose_its_policy_is_lost(others, amount, expected):
+    del (rootless := refunding(amount)).spans[0]
+    rules = rulebook(policy_text(DAILY, match={"agent": "clerk"}), *others)
+    assert outcomes(rules, rootless, refunding(300, hour=1))[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "amount", "expected"),
+    [("refund", 200, "PASS"), ("refund", 201, OPEN), ("refund", MASK, OPEN), ("look", 900, "PASS")],
+)
+def test_a_run_that_was_killed_during_a_call_may_have_added_what_its_model_asked_for(tool, amount, expected):
+    (killed := RunBuilder()).model(("c-1", tool, {"amount": amount}))
+    del killed.spans[0]
+    assert outcomes(RULES, killed, refunding(300, hour=1))[1] == expected
+
+
+@pytest.mark.parametrize(("tokens", "expected"), [(40, "PASS"), (41, OPEN)])
+def test_the_tokens_of_a_run_without_its_root_may_count(tokens, expected):
+    runs = RunBuilder(), RunBuilder(at=HOUR_MS)
+    for run, used in zip(runs, (tokens, 40), strict=True):
+        thinking(used)(run)
+        run.end()
+    del runs[0].spans[0]
+    rules = limited(limits={"budgets": {"max_tokens": 100, "per": "tenant", "within": "1d"}})
+    assert outcomes(rules, *runs)[1] == expected
+
+
+@pytest.mark.parametrize(("cost", "expected"), [(0.5, "PASS"), (0.6, "FAIL max_cost")])
+def test_a_span_lost_below_the_root_leaves_no_tenants_cost_or_time_open(cost, expected):
+    with (lossy := RunBuilder(attributes={"trajectory.cost": cost})).sub_agent() as helper:
+        lossy.call("look")
+    lossy.end()
+    lossy.spans.remove(helper)
+    rules = limited(limits={"budgets": {"max_cost": 1, "max_duration": "1h", "per": "tenant", "within": "1d"}})
+    later = refunding(hour=1, attributes={"trajectory.cost": 0.5})
+    assert outcomes(rules, lossy, later)[1] == expected
 
 
 def test_a_run_that_may_be_another_tenants_is_not_named():
