@@ -24,7 +24,7 @@ from tracegrade_graders.policy.limits import Limits, meters_of
 from tracegrade_graders.policy.python_checks import PythonChecks
 from tracegrade_graders.policy.rules import CALL_VIEW, RUN_VIEW, CompiledRule
 from tracegrade_graders.policy.secrets import Secrets
-from tracegrade_graders.policy.stated import is_tried, tried_codes
+from tracegrade_graders.policy.stated import is_taken, is_tried, tried_codes
 from tracegrade_graders.policy.tools import Tools, check_source
 from tracegrade_graders.policy.waivers import check_waivers
 from tracegrade_schemas import attributes as names
@@ -101,7 +101,7 @@ class CompiledPolicy:
         self.own_codes |= self.totals.codes
         self.own_codes |= python.own_codes(vocabulary, self.own_codes) if python else {}
         for code, path in self.own_codes.items():
-            if code in built_in_codes:
+            if code in built_in_codes and is_taken(code, spec):
                 raise RuleError(path, f"`{code}` is a built-in finding", "give the rule another id")
         codes = {*built_in_codes, *map(str.lower, self.own_codes)}
         for code in spec.severity:

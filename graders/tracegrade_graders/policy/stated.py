@@ -33,6 +33,10 @@ RUN_CODES: dict[str, tuple[str, ...]] = {
     **{key: (f"planning.{key}",) for key in _USAGE},
 }
 
+_SHARED = ("followed_by", "limits", "confirmation", *_USAGE)
+_FREE_WHILE_UNUSED = {code for key in _SHARED for code in (TOOL_CODES | RUN_CODES)[key]}
+"""A rule may take one of these as its own code, unless a key of the same policy raises it."""
+
 
 class StatedRule(NamedTuple):
     path: KeyPath
@@ -67,6 +71,12 @@ def rules_in(policy: Policy) -> Iterator[StatedRule]:
             yield from (StatedRule((*path, key), RUN_CODES[key], severity) for key in stated)
     for outcome in policy.outcome.expect:
         yield StatedRule(("outcome", "expect", outcome), ("state.postcondition_failed",))
+
+
+def is_taken(code: str, policy: Policy) -> bool:
+    """Takes a built-in code."""
+    raised = (rule.codes for rule in rules_in(policy) if not rule.is_named)
+    return code not in _FREE_WHILE_UNUSED or any(code in codes for codes in raised)
 
 
 def _unnamed(value: Any, path: KeyPath, codes: tuple[str, ...]) -> Iterator[StatedRule]:

@@ -1,8 +1,8 @@
 """Lists whose members or order are not wholly known, such as the calls before a call, and sums of them."""
 
 import math
-import sys
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal

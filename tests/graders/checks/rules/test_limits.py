@@ -286,6 +286,27 @@ def test_no_hidden_amount_lost_span_or_late_clock_turns_another_run_round(seed):
 
 
 @pytest.mark.parametrize(
+    "code",
+    [
+        "planning.max_calls",
+        "planning.follow_up_missing",
+        "authority.confirmation_missing",
+        "authority.total_over_limit",
+    ],
+)
+def test_a_rule_can_have_the_code_of_a_key_that_its_policy_does_not_use(tmp_path, code):
+    dimension, name = code.split(".")
+    refund = {"rules": {"id": name, "dimension": dimension, "expect": "args.amount < 5"}}
+    found = graded_together(limited(refund=refund), refunding(4), refunding(5))
+    assert [[(each.code, each.severity) for each in run.findings] for run in found] == [[], [(code, "critical")]]
+    (policy := tmp_path / "policy.yaml").write_text(policy_text(refund=refund, severity={code: "error"}))
+    assert (done := tracegrade("policy", "check", policy)).code == 0 and "no effect" not in done.out + done.err
+    refund |= {"confirmation": {}, "followed_by": "look"}
+    policy.write_text(policy_text({"at_most": 1}, refund=refund, limits={"max_calls": 9}))
+    assert "is a built-in finding" in " ".join(tracegrade("policy", "check", policy).err.split())
+
+
+@pytest.mark.parametrize(
     ("limit", "said"),
     [
         ("{at_most: 3, per: user}", "needs `within`"),
