@@ -19,7 +19,7 @@ from tracegrade_graders.facts.task_effects import TaskEffects
 from tracegrade_graders.policy.python_checks import PythonChecks
 from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.runs.assembly import Run
-from tracegrade_schemas.charges import Charge
+from tracegrade_schemas.charges import Charge, rests_on_others
 from tracegrade_schemas.policy import Policy
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
@@ -93,6 +93,15 @@ def grade(
 def measure(run: Run, rulebook: Rulebook) -> list[Charge]:
     """What a run adds to the totals of its user and its tenant, without grading it."""
     return _Grading(run, rulebook).charges
+
+
+def in_totals_of(own: Run, runs: Sequence[Run], rulebook: Rulebook) -> list[Run]:
+    """The runs without which one of them could pass a limit that it does not pass."""
+    charges = {run: measure(run, rulebook) for run in runs} if rulebook.meters else {}
+    totals = Totals(charge for each in charges.values() for charge in each)
+    unpassed = filter(rests_on_others, map(totals.judged, charges.get(own, ())))
+    run_ids = {other.run_id for charge in unpassed for other in totals.in_window_of(charge)}
+    return [run for run in runs if run.id in run_ids]
 
 
 def _charges_of(facts: Facts) -> list[Charge]:

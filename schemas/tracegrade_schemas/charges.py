@@ -98,6 +98,15 @@ def is_vague(charges: Iterable[Charge]) -> bool:
     return any(not each.span_id or each.account.is_loose for each in charges)
 
 
+def rests_on_others(charge: Charge) -> bool:
+    """Leaving runs out only lowers a total, so one that was under its limit stays so."""
+    return charge.standing in ("over", "open") and not charge.account.is_loose
+
+
+MOST_RUNS_IN_TOTALS = 1000
+"""That are taken along with a run."""
+
+
 class Sketch(NamedTuple):
     """What a run's verdict says of it. A name that it lacks is empty."""
 

@@ -63,7 +63,9 @@ def everything_seen(keyed, who, names):
     replies = [
         get(keyed, who, f"{route}/{name}") for route in ("runs", "history", "tree", "conversations") for name in names
     ]
-    replies += [post(keyed, who, route, run_ids=names) for route in ("spans", "verdicts", "deliveries", "turns")]
+    replies += [
+        post(keyed, who, route, run_ids=names) for route in ("spans", "verdicts", "deliveries", "turns", "totals")
+    ]
     replies += [get(keyed, who, "runs"), get(keyed, who, "runs", tenant_id="north"), get(keyed, who, "status")]
     replies.append(get(keyed, who, "during", first_ns=0, last_ns=2**63))
     tables = post(keyed, who, "sql", query="SHOW TABLES").json()["rows"]

@@ -7,6 +7,7 @@ import pytest
 from support.command import tracegrade
 from support.runs import to_otlp_json
 from support.spending import DAILY, policy_text, refunding, spans_of
+from tracegrade.client import stored
 
 
 @pytest.fixture
@@ -49,3 +50,31 @@ def test_totals_survive_a_backup_and_go_with_an_erased_user(site):
     later = refunding(300, hour=1), refunding(300, hour=1, user="U-2")
     imported(site, "limit.yaml", *later, data="restored")
     assert [shown(run, "restored")["verdict"] for run in later] == ["FAIL", "PASS"]
+
+
+def exported(site, run):
+    done = tracegrade("export", run.trace_id, "-o", "out.jsonl", "--force", "--data", "data")
+    assert done.code == 0, done.err
+    return (site / "out.jsonl").read_text(), " ".join(done.err.split())
+
+
+def test_an_export_holds_the_runs_that_took_a_total_over_and_no_others(site, monkeypatch):
+    over = refunding(200, chat="a"), refunding(200, hour=1), refunding(200, hour=2)
+    apart = refunding(9, hour=-30), refunding(9, user="U-2"), refunding(9, tenant="south"), refunding(9, hour=3)
+    del (rootless := refunding(9, tenant="south")).spans[0]
+    imported(site, "limit.yaml", *over, *apart, rootless)
+    text, said = exported(site, over[2])
+    assert "2 other runs" in said and not any(run.trace_id in text for run in (*apart, rootless))
+    assert "authority.daily" in tracegrade("grade", "out.jsonl", "--policy", "limit.yaml").out
+    assert over[0].trace_id not in exported(site, over[1])[0]
+    monkeypatch.setattr(stored, "MOST_RUNS_IN_TOTALS", 1)
+    assert "a run may pass a limit that it went over" in exported(site, over[2])[1]
+
+
+@pytest.mark.parametrize("source", [("--data", "data"), ("--traces", "runs.json")], ids=["store", "file"])
+def test_a_case_keeps_a_failure_that_takes_several_runs(site, source):
+    (site / "once.yaml").write_text(policy_text({"at_most": 1, "per": "user", "within": "1d"}))
+    imported(site, "once.yaml", refunding(5), second := refunding(6, hour=1))
+    done = tracegrade("case", "from-run", second.trace_id, *source, "--policy", "once.yaml", "--out", "case")
+    assert done.code == 0, done.err
+    assert "caught" in tracegrade("case", "check", "case", "--policy", "once.yaml").out

@@ -192,6 +192,9 @@ def in_any_order(db, monkeypatch, seed, crowd):
         del waiting[:size]
     expected = [each.verdict for each in graded_together(rules, *runs)]
     assert live.of(*runs) == expected and len(set(expected)) == 3
+    for run in [run for run, verdict in zip(runs, expected, strict=True) if verdict == "FAIL"][:3]:
+        behind = windows.runs_in_totals(db, [run.trace_id], 100)
+        assert graded_together(rules, run, *(each for each in runs if each.trace_id in behind))[0].verdict == "FAIL"
 
 
 def test_a_run_reads_few_of_the_charges_of_a_crowded_window(db, monkeypatch):

@@ -199,6 +199,11 @@ class Totals:
     def judged(self, own: Charge) -> Charge:
         return own._replace(standing=self.standing(own)) if own.span_id else own
 
+    def in_window_of(self, own: Charge) -> Iterator[Charge]:
+        """All that may be in its total."""
+        for book in (self._book(own.account), *self._looser(own.account)):
+            yield from book.all.latest(*_Window.of(own).possible)
+
     def parts_of(self, own: Charge) -> list[Charge]:
         """The latest of the other charges that surely are in its total."""
         window = _Window.of(own)

@@ -3,11 +3,13 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
-from tracegrade_schemas.charges import Account, Charge, Meter, Period, joined
+from tracegrade_schemas.charges import Account, Charge, Meter, Period, joined, rests_on_others
 from tracegrade_schemas.verdict import ANY
 from tracegrade_store.engine.database import Database
+from tracegrade_store.totals.measurements import measurements_of
 from tracegrade_store.totals.slices import Slice, unconfirmed
 
 CROWD = 200  # charges in one account
@@ -140,6 +142,18 @@ class Windows:
             high -= sum(each.high for each in singles[at_ns])
             yield Charge(account, at_ns, "", "", "", max(low, 0), max(high, 0))
 
+    def runs_behind(self, own: list[Charge], most: int) -> list[str]:
+        """The latest runs in the windows of these charges, but none that may be another tenant's."""
+        accounts = {each[1:] for charge in own for each in charge.account.with_looser() if each.tenant != ANY}
+        times = [charge.at_ns for charge in own]
+        rows = self._rows(
+            f"SELECT run_id FROM {self._live} AND {_OWN_ACCOUNTS} AND {_IN_PERIOD} AND high > 0"
+            f" GROUP BY run_id ORDER BY max(at_ns) DESC, run_id LIMIT {most:d}",
+            self._reach(Period(min(times), max(times))),
+            accounts=[*accounts],
+        )
+        return [run_id for (run_id,) in rows]
+
     def _reach(self, period: Period, windows: int = 1) -> Period:
         """A second window back shows which charges only repeat an earlier one."""
         _, within, skew = self._meter
@@ -155,6 +169,16 @@ class Windows:
         parameters |= {"first": _fitted(period.first_ns), "last": _fitted(period.last_ns)}
         # Rows that replace each other share their time, so skipping by it is safe under FINAL.
         return [*self._db.rows(f"{query} SETTINGS max_threads = 1, use_skip_indexes_if_final = 1", parameters)]
+
+
+def runs_in_totals(db: Database, run_ids: Collection[str], most: int) -> list[str]:
+    """The other runs without which these could pass a limit that they did not pass."""
+    unpassed: dict[Meter, list[Charge]] = defaultdict(list)
+    for measurement in measurements_of(db, run_ids).values():
+        for charge in filter(rests_on_others, measurement.charges):
+            unpassed[charge.account.meter].append(charge)
+    found = (Windows(db, meter, run_ids).runs_behind(own, most) for meter, own in unpassed.items())
+    return [*dict.fromkeys(chain.from_iterable(found))][:most]
 
 
 def _spanning(needs: Iterable[Need]) -> Period:

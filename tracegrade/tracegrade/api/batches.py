@@ -12,11 +12,12 @@ from tracegrade.api.bodies import described, read_body
 from tracegrade.common.errors import UserError
 from tracegrade.conversations.outlines import Outline, outlines_around
 from tracegrade.review.run_lookup import runs_named, spans_of_runs
-from tracegrade_schemas.charges import Period, RunsDuring
+from tracegrade_schemas.charges import MOST_RUNS_IN_TOTALS, Period, RunsDuring
 from tracegrade_schemas.verdict import Effect
 from tracegrade_store.engine.database import Database
 from tracegrade_store.retention.expiry import expired_among
 from tracegrade_store.totals.measurements import expired_period, sketches_during
+from tracegrade_store.totals.windows import runs_in_totals
 from tracegrade_store.verdicts.reading import deliveries_of, stored_verdicts
 from tracegrade_store.verdicts.run_states import states_of, states_of_tasks
 from tracegrade_store.workers.worker_state import run_size, trace_sizes
@@ -89,6 +90,11 @@ def router(db: Database, max_run_spans: int, regrade: Callable[[list[str]], None
     def turns(caller: Reader, run_ids: Asked) -> list[Outline]:
         """The conversations of these runs, each with its turns in order."""
         return outlines_around(db, runs_named(db, caller, run_ids))
+
+    @routes.post("/totals", openapi_extra=described(RunIds))
+    def totals(caller: Reader, run_ids: Asked) -> list[str]:
+        """The latest other runs in the totals that these runs did not pass."""
+        return runs_named(db, caller, runs_in_totals(db, runs_named(db, caller, run_ids), MOST_RUNS_IN_TOTALS + 1))
 
     @routes.get("/during")
     def during(caller: Reader, first_ns: int, last_ns: int, after: str = "") -> RunsDuring:

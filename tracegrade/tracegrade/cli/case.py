@@ -14,6 +14,7 @@ from tracegrade.common.terminal import console, counted, safe
 from tracegrade.config.settings import ConfigOption, Settings, load_settings
 
 if TYPE_CHECKING:
+    from tracegrade_graders import Rulebook
     from tracegrade_schemas.span import Span
 
 app = typer.Typer(help="Keep an incident as a regression case.")
@@ -43,7 +44,7 @@ def from_run(
         config, policy=policy, tasks=tasks, url=url, key=key, tls_ca=tls_ca, data=data, clickhouse=clickhouse
     )
     rulebook = load_rulebook(settings.policy, settings.tasks)
-    run_id, spans = _from_file(traces, run, settings) if traces else _from_store(run, settings)
+    run_id, spans = _from_file(traces, run, settings, rulebook) if traces else _from_store(run, settings)
     incident = Incident(spans, run_id, rulebook, settings.attributes)
     made = incident.case(keep or [], random.SystemRandom())
     write_case(made, out)
@@ -89,9 +90,10 @@ def _from_store(run: str, settings: Settings) -> tuple[str, list["Span"]]:
         return run_id, [span for spans in whole_runs(client, [run_id])[0] for span in spans]
 
 
-def _from_file(file: Path, prefix: str, settings: Settings) -> tuple[str, list["Span"]]:
+def _from_file(file: Path, prefix: str, settings: Settings, rulebook: "Rulebook") -> tuple[str, list["Span"]]:
     from tracegrade.files import read_all
     from tracegrade_graders import Run, assemble
+    from tracegrade_graders.grading import in_totals_of
 
     spans = read_all([file])[0]
     runs = assemble(spans, aliases=settings.attributes)
@@ -100,6 +102,11 @@ def _from_file(file: Path, prefix: str, settings: Settings) -> tuple[str, list["
         raise UserError(f"{file} has {counted(len(found), 'run')} whose id begins with `{prefix}`")
     own, task = found[0], found[0].task_key
     deliveries = [run for run in runs if run is own or (task and run.task_key == task)]
-    turns = (turn for run in deliveries for turn in run.thread or [run] if isinstance(turn, Run))
+    turns = (
+        turn
+        for run in (*deliveries, *in_totals_of(own, runs, rulebook))
+        for turn in run.thread or [run]
+        if isinstance(turn, Run)
+    )
     wanted = {trace for turn in turns for trace in turn.trace_ids}
     return own.id, [span for span in spans if span.trace_id in wanted]

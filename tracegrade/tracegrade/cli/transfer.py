@@ -199,7 +199,6 @@ def export(
     except FileExists:
         raise UserError(f"{output} exists", "name another file, or replace it with --force") from None
     if others:
-        note = (
-            f"Including {counted(len(others), 'other run')} of the same tasks or conversations, which verdicts rest on."
-        )
+        whose = "of the same tasks, conversations or totals"
+        note = f"Including {counted(len(others), 'other run')} {whose}, which verdicts rest on."
         errors.print(note, style="dim", soft_wrap=True)

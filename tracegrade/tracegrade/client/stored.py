@@ -12,12 +12,14 @@ from tracegrade.common.terminal import counted, warn
 from tracegrade.config.settings import Settings
 from tracegrade.conversations.outlines import Outline, TurnOutline
 from tracegrade_graders import Run, assemble
+from tracegrade_schemas.charges import MOST_RUNS_IN_TOTALS
 from tracegrade_schemas.span import Event, Link, Span
 from tracegrade_schemas.verdict import Effect
 
 PAGE = 1000
 BATCH_RUNS = 100
 GROUP_SPANS = 10_000
+_MAY_PASS = "without the rest, a run may pass a limit that it went over"
 
 Expired = dict[str, tuple[Effect, ...]]
 """The runs whose spans are gone, each with the effects that it had."""
@@ -91,8 +93,9 @@ def outlines(client: Client, run_ids: list[str]) -> list[Outline]:
 def whole_runs(client: Client, run_ids: Collection[str]) -> tuple[list[list[Span]], list[str]]:
     """Batches of all the spans that these runs' verdicts rest on, and the other runs among them."""
     needed = dict.fromkeys([*run_ids, *deliveries(client, run_ids)])
+    added_up = [run_id for run_id in _in_totals(client, run_ids) if run_id not in needed]
     turns: dict[str, TurnOutline] = {}
-    for batch in in_batches(run_id for run_id in needed if run_id not in turns):
+    for batch in in_batches(run_id for run_id in (*needed, *added_up) if run_id not in turns):
         turns |= {turn.run_id: turn for outline in outlines(client, batch) for turn in outline.turns}
     # A turn that is gone must not keep the rest of a long conversation from being had.
     expired: Expired = {}
@@ -108,7 +111,21 @@ def whole_runs(client: Client, run_ids: Collection[str]) -> tuple[list[list[Span
     taken = [run_id for run_id in (*alone, *context) if run_id not in expired]
     if lacking := len(alone) + len(turns) - len(taken):
         warn(f"{counted(lacking, 'turn')} left out, expired or erased; without them, later turns may grade otherwise")
-    return batches, [run_id for run_id in taken if run_id not in run_ids]
+    added_up, left_out = [run_id for run_id in added_up if run_id not in turns], set[str]()
+    for spans, too_large in span_batches(client, added_up, expired):
+        batches.append(spans)
+        left_out.update(too_large)
+    if left_out := left_out | (expired.keys() & added_up):
+        warn(f"{counted(len(left_out), 'run')} left out, expired or too large; {_MAY_PASS}")
+    return batches, [run_id for run_id in (*taken, *added_up) if run_id not in run_ids and run_id not in left_out]
+
+
+def _in_totals(client: Client, run_ids: Collection[str]) -> list[str]:
+    """The other runs in the totals that these did not pass."""
+    found = dict.fromkeys(each for batch in in_batches(run_ids) for each in client.post("totals", {"run_ids": batch}))
+    if len(found) > MOST_RUNS_IN_TOTALS:
+        warn(f"only {MOST_RUNS_IN_TOTALS:,} of the other runs in a limit's total are included; {_MAY_PASS}")
+    return list(found)[:MOST_RUNS_IN_TOTALS]
 
 
 def run_batches(client: Client, run_ids: list[str], settings: Settings, expired: Expired) -> Iterator[list[Run]]:
