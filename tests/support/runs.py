@@ -1,5 +1,6 @@
 """Writes runs in a compact notation: each method adds a step after the one before, unless given a time."""
 
+import enum
 import hashlib
 import itertools
 import json
@@ -17,7 +18,7 @@ MS = 1_000_000
 EPOCH_NS = 1_800_000_000 * 10**9
 EPOCH_TEXT = "2027-01-15T08:00:00Z"
 STEP_MS = 100
-OMIT = object()
+OMIT = enum.Enum("Value", "OMIT").OMIT  # unlike an object's, its repr is the same in each test process
 _numbers = itertools.count()
 
 SHOP_POLICY = """

@@ -29,6 +29,7 @@ _ONLY_HEARD = re.compile(
     rf"(?: (?:{_HEARD}|{_COURTESY}))*$"
 )
 _ONLY_COURTESY = re.compile(rf"(?:(?:oh|ah|well|{_COURTESY})(?: |$))*$")
+_DECLINES_POLITELY = re.compile(r"(?:that|it)(?:'s| is) (?:ok|okay|alright|all right|fine) thank")
 _LEAD_IN = (
     r"(?:(?:ok|okay|sure|and|so|then|now|just|please|kindly|let's|let us|feel free to|(?:you|we) (?:can|may)|"
     r"(?:i|we)(?:'d| would) like (?:you )?to|(?:i|we) want (?:you )?to|"
@@ -146,6 +147,8 @@ def _in_acknowledgement(sentences: list[str]) -> Assent:
     others = [clause for clause in clauses if not _ONLY_HEARD.match(clause)]
     if len(others) == len(clauses):
         return Assent.NONE
+    if _DECLINES_POLITELY.match(" ".join(clauses)):
+        return Assent.QUALIFIED
     is_all = all(map(_ONLY_COURTESY.match, others)) and not any(map(is_question, sentences))
     return Assent.YES if is_all else Assent.QUALIFIED
 
