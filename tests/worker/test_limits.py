@@ -97,6 +97,15 @@ def test_a_limit_counts_the_runs_that_were_graded_before_it(db, former):
     assert live.of(*earlier) == ["PASS", "PASS"]
 
 
+@pytest.mark.parametrize("fixture", ["db", "server_database"])
+def test_a_late_run_regrades_those_that_are_held_to_a_limit_as_it_was_before_an_edit(request, fixture):
+    live, before = Live(request.getfixturevalue(fixture)), [refunding(300, hour=2, user=u) for u in ("U-1", "U-2")]
+    assert live.take(*before) == ["PASS", "PASS"]
+    live.rules = limited(DAILY | {"when": "args.amount > 400"})
+    assert live.take(refunding(300, hour=1), refunding(300, hour=3, user="U-2")) == ["PASS", "PASS"]
+    assert live.of(*before) == ["FAIL", "PASS"]
+
+
 def test_a_run_under_older_rules_adds_what_its_late_spans_show(db):
     live, first, second = Live(db, NO_LIMIT), refunding(100, 300), refunding(300, hour=1)
     send(db, first.spans[:2])

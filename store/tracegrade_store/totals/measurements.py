@@ -68,6 +68,18 @@ def unmeasured_runs(db: Database, meter: Meter, periods: Iterable[Period], after
     return [run_id for (run_id,) in rows]
 
 
+def former_editions(db: Database, run_ids: Collection[str], meters: Collection[Meter]) -> list[str]:
+    """The rules of the runs that came no earlier than one of these, and were judged by other meters than these."""
+    began = f"SELECT min({_BEGAN}) FROM run_states WHERE run_id IN {{ids:Array(String)}} AND state != 'retired'"
+    rows = db.rows(
+        "SELECT DISTINCT edition FROM run_states FINAL WHERE edition != '' AND run_id GLOBAL IN (SELECT run_id"
+        " FROM charges WHERE meter NOT IN {meters:Array(String)} AND standing != ''"
+        f" AND at_ns >= toInt64(ifNull(({began}), 0)) - {{skew:Int64}}) SETTINGS max_threads = 1",
+        {"ids": [*run_ids], "meters": [each.key for each in meters], "skew": max(each.skew_ns for each in meters)},
+    )
+    return [edition for (edition,) in rows]
+
+
 def sketches_of(db: Database, run_ids: Collection[str]) -> list[Sketch]:
     return _sketches(db, "run_id IN {ids:Array(String)}", ids=[*run_ids]) if run_ids else []
 

@@ -9,7 +9,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tracegrade.config.settings import Settings
@@ -23,6 +23,7 @@ from tracegrade_store.retention.erasure import erased_among
 from tracegrade_store.totals.measurements import (
     Measurement,
     expired_period,
+    former_editions,
     measurements_of,
     save_measurements,
     unmeasured_runs,
@@ -48,8 +49,11 @@ class Spent(NamedTuple):
 
 
 class Accounts:
-    def __init__(self, db: Database, settings: Settings) -> None:
-        self._db, self._settings = db, settings
+    def __init__(
+        self, db: Database, settings: Settings, load: Callable[[str], Rulebook | None] = lambda _: None
+    ) -> None:
+        """`load` gives an edition of the rules."""
+        self._db, self._settings, self._load = db, settings, load
         self._lock = threading.Lock()
         self._checked: dict[tuple[Meter, int], int] = {}
         """For each slot of the runs' own time, when it was last seen that the meter had read them all."""
@@ -85,8 +89,12 @@ class Accounts:
         # A crash may have come between an earlier write and its regrades, so what is unchanged counts too.
         overtaken = self._overtaken_by(changed if is_repeat else fresh)
         if current.meters:
-            others = [each.state for each in spent.values() if each.rulebook is not current]
-            overtaken |= self._measure([state for state in others if state.state != "retired"], current)
+            live = {run_id: each for run_id, each in spent.items() if each.state.state != "retired"}
+            # A late run counts, too, for those after it that are held to a limit as it was before an edit.
+            former = former_editions(self._db, live, current.meters.values()) if live else []
+            for rulebook in (current, *filter(None, map(self._load, former))):
+                others = [each.state for each in live.values() if each.rulebook is not rulebook]
+                overtaken |= self._measure(others, rulebook)
         return overtaken
 
     def take_overtaken(self) -> set[str]:

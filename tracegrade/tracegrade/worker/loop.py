@@ -13,6 +13,7 @@ from tracegrade.worker.backlog import Backlog
 from tracegrade.worker.batches import BATCH_SPANS, BATCH_TRACES, Batches
 from tracegrade.worker.checkpoint import Checkpoint
 from tracegrade.worker.contested import Contested
+from tracegrade.worker.editions import Editions
 from tracegrade.worker.follower import Follower
 from tracegrade.worker.grader import Grader
 from tracegrade.worker.large_runs import LargeRuns
@@ -66,7 +67,8 @@ class Worker:
         self._questions = Questions(db, rulebook, settings, self._woken.set)
 
         # What does it.
-        self._writer = Writer(db, Accounts(db, settings), self._timers, self._contested, has_rivals=is_shared)
+        accounts = Accounts(db, settings, Editions(db, settings, rulebook).load)
+        self._writer = Writer(db, accounts, self._timers, self._contested, has_rivals=is_shared)
         grader = Grader(db, rulebook, settings, self._writer, self._questions, self._requests)
         self._cache, self._retries = grader.cache, grader.retries
         self._large = LargeRuns(grader, self._writer, self._woken.set)
