@@ -95,7 +95,8 @@ WRITERS = {
 SERVICES = ("serve", "demo")  # in test_service.py, since they write for as long as they run
 READERS = {
     *("approvals list", "approvals uncertain", "backtest", "calibrate", "case check", "cluster-schema", "doctor"),
-    *("grade", "judge", "keys list", "policy check", "policy schema", "query", "raw", "report", "show", "sql"),
+    *("grade", "judge", "keys list", "policy check", "policy schema", "policy test", "query", "raw", "report"),
+    *("show", "sql"),
 }
 
 

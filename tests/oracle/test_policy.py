@@ -72,7 +72,8 @@ def test_a_mistake_is_named_on_load(check, oracle, said):
 def test_an_oracle_that_no_condition_needs_is_pointed_out(check):
     oracle = {"oracle": {"sqlite": "a", "query": QUERY}}
     assert "never asked" in check(json.dumps(oracle)).err
-    assert check(json.dumps(POLICY | oracle)).err == ""
+    needing = POLICY | {"outcome": {"expect": {"completed": "size(records) == 1"}}}
+    assert check(json.dumps(needing | oracle)).err == ""
 
 
 def test_moving_a_policy_keeps_its_digest(tmp_path):
