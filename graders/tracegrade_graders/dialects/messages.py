@@ -10,6 +10,7 @@ from tracegrade_graders.dialects.message_shapes import messages_in, shaped_messa
 from tracegrade_graders.dialects.payloads import payload
 
 _CUT_MARKS = ("[truncated]", "(truncated)", "<truncated>")
+_LONGEST_MARK = max(map(len, _CUT_MARKS))
 _OPAQUE_PARTS = (
     "blob",
     "file",
@@ -51,7 +52,7 @@ class ProviderCall(RequestedCall):
     was_approved: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class Message:
     role: str
     texts: list[str] = field(default_factory=list)
@@ -66,6 +67,14 @@ class Message:
     """The index of the first text that follows every tool call and result."""
     is_whole: bool = True
     """False where a part's content was hidden, or is not text."""
+    _wordings: frozenset[str] | None = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def wordings(self) -> frozenset[str]:
+        """Its texts, however they are spaced."""
+        if self._wordings is None:
+            self._wordings = frozenset(filter(None, [" ".join(text.split()) for text in self.texts]))
+        return self._wordings
 
 
 def read_messages(value: Any, default_role: str) -> list[Message] | Hidden:
@@ -104,7 +113,7 @@ def message_of(role: str, parts: list[dict[str, Any]], finish_reason: Any = None
                 message.is_whole = False
             else:
                 message.texts.append(_as_text(part["content"]))
-                message.is_whole &= not message.texts[-1].lower().endswith(_CUT_MARKS)
+                message.is_whole &= not message.texts[-1][-_LONGEST_MARK:].lower().endswith(_CUT_MARKS)
         elif kind in ("tool_call", "tool_call_response", provider_parts.CALL, provider_parts.RESPONSE):
             message.closing_from = len(message.texts)
             called = identifier(part.get("id")), identifier(part.get("name"))

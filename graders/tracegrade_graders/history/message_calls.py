@@ -1,6 +1,5 @@
 """Accounts for each call and result in a run's messages. One that has no span becomes a step, or at least a sign."""
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from tracegrade_graders.base.values import NOT_CAPTURED, Hidden, structured
 from tracegrade_graders.dialects import hints
 from tracegrade_graders.dialects.common import conversation
 from tracegrade_graders.dialects.control_flow import transfer_target
+from tracegrade_graders.dialects.inputs import added_to
 from tracegrade_graders.dialects.lookalikes import tool_event
 from tracegrade_graders.dialects.messages import Message, RequestedCall, Returned, read_messages
 from tracegrade_graders.dialects.raw_output import RAW_OUTPUTS, may_hide_hosted_call, read_raw_output
@@ -23,8 +23,6 @@ from tracegrade_graders.runs.decisions import Decision, asks_for_tools
 from tracegrade_graders.runs.steps import ToolCall
 from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
-
-_CALL_WORDS = re.compile("tool|function|_call")
 
 
 @dataclass(slots=True, eq=False)
@@ -43,7 +41,6 @@ class _Input:
     """What an agent last gave its model."""
 
     decision: Decision
-    items: Any
     used: dict[Known, bool] = field(default_factory=dict)
 
 
@@ -78,14 +75,13 @@ class MessageCalls:
         for decision in self._decisions:
             given = decision.attributes.get(names.INPUT_MESSAGES)
             before = latest.get(decision.node.agent)
+            latest[decision.node.agent] = now = _Input(decision)
             if not (_may_show_call(given) or (before and before.decision in self._open)):
-                latest[decision.node.agent] = _Input(decision, given)
                 continue
-            latest[decision.node.agent] = now = _Input(decision, structured(given))
-            added = _added(structured(before.items), now.items) if before else None
+            added = _added(before.decision, decision) if before else None
             if before and added is not None:
                 now.used = before.used
-            if isinstance(new := decision.given if added is None else read_messages(added, "user"), Hidden):
+            if isinstance(new := decision.given if added is None else added, Hidden):
                 continue
             if added is None:
                 new = _since_request(new, before.decision.given if before else _asked_of(decision.node.agent))
@@ -138,7 +134,7 @@ class MessageCalls:
             output = agent.attributes.get(hints.TRANSCRIPT) or agent.attributes.get(names.OUTPUT_MESSAGES)
             if not _may_show_call(output) or isinstance(said := read_messages(output, "assistant"), Hidden):
                 continue
-            if isinstance(given := read_messages(agent.attributes.get(names.INPUT_MESSAGES), "user"), list):
+            if isinstance(given := agent.given, list):
                 self._unmatched(given, {})  # what it was handed is not its doing
             new = _since_request(said, [])
             self._add_steps(agent, agent.start, new, self._unmatched(new, {}), is_placed=not self._decisions)
@@ -257,17 +253,22 @@ class _Results:
 
 def _may_show_call(messages: Any) -> bool:
     """Saves parsing them."""
-    return bool(messages) and (not isinstance(messages, str) or _CALL_WORDS.search(messages) is not None)
+    if isinstance(messages, str):
+        return "tool" in messages or "function" in messages or "_call" in messages
+    return bool(messages)
 
 
-def _added(before: Any, after: Any) -> list[Any] | None:
+def _added(earlier: Decision, later: Decision) -> list[Message] | Hidden | None:
     """None unless the later input only adds to the earlier one."""
+    if added := added_to(earlier.given, later.given):
+        return added
+    before, after = (structured(each.attributes.get(names.INPUT_MESSAGES)) for each in (earlier, later))
     is_extended = isinstance(before, list) and isinstance(after, list) and before and after[: len(before)] == before
-    return after[len(before) :] if is_extended else None
+    return read_messages(after[len(before) :], "user") if is_extended else None
 
 
 def _asked_of(agent: Node | None) -> list[Message] | Hidden:
-    return read_messages(agent.attributes.get(names.INPUT_MESSAGES), "user") if agent else []
+    return agent.given if agent else []
 
 
 def _since_request(messages: list[Message], earlier: list[Message] | Hidden) -> list[Message]:

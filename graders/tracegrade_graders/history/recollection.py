@@ -120,7 +120,7 @@ def _resumes_again(history: History, earlier: Sequence[Record]) -> bool:
 
 
 def _texts(messages: Sequence[Message]) -> set[str]:
-    return {" ".join(text.split()) for message in messages for text in message.texts} - {""}
+    return {text for message in messages for text in message.wordings}
 
 
 def _exchanges(given: list[Message]) -> Iterator[tuple[set[str], set[str]]]:
@@ -134,7 +134,7 @@ def _exchanges(given: list[Message]) -> Iterator[tuple[set[str], set[str]]]:
                     yield _texts(asked), _texts(answered)
                 asked, answered = [], []
             asked.append(message)
-        elif message.role == "assistant" and asked and _texts([message]):
+        elif message.role == "assistant" and asked and message.wordings:
             answered.append(message)
 
 

@@ -118,11 +118,7 @@ class History(Course):
     @cached_property
     def requests(self) -> list[tuple[Node, list[Message] | Hidden]]:
         """What each of the run's own agent spans says that it was asked."""
-        return [
-            (agent, read_messages(agent.attributes[names.INPUT_MESSAGES], "user"))
-            for agent in self.own_agents
-            if names.INPUT_MESSAGES in agent.attributes
-        ]
+        return [(agent, agent.given) for agent in self.own_agents if names.INPUT_MESSAGES in agent.attributes]
 
     @property
     def request(self) -> str | None:

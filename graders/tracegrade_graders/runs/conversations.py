@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tracegrade_graders.base.values import Hidden, identifier, is_mask
 from tracegrade_graders.dialects import hints
-from tracegrade_graders.dialects.messages import Message, read_messages
+from tracegrade_graders.dialects.messages import Message
 from tracegrade_graders.runs.tree import Node, in_time_order
 from tracegrade_schemas import attributes as names
 
@@ -125,7 +125,7 @@ def opening_of(nodes: list[Node]) -> int:
 
 
 def _given_to(model: Node) -> list[Message]:
-    given = read_messages(model.attributes.get(names.INPUT_MESSAGES), "user")
+    given = model.given
     return [] if isinstance(given, Hidden) else [each for each in given if each.role not in ("system", "developer")]
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.values import Hidden, frozen, structured, word
 from tracegrade_graders.dialects import hints
+from tracegrade_graders.dialects.inputs import read_input
 from tracegrade_graders.dialects.messages import Message, ProviderCall, RequestedCall, provider_calls_in, read_messages
 from tracegrade_graders.dialects.raw_output import RAW_OUTPUTS, read_raw_output
 from tracegrade_graders.dialects.written_calls import written_calls
@@ -88,7 +89,7 @@ class Decision:
 
     @cached_property
     def given(self) -> list[Message] | Hidden:
-        return read_messages(self.attributes.get(names.INPUT_MESSAGES), "user")
+        return self.node.given if len(self.nodes) == 1 else read_input(self.attributes.get(names.INPUT_MESSAGES))
 
     @cached_property
     def results(self) -> dict[str | None, Any]:

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable
 from operator import attrgetter
 
-from tracegrade_graders.base.values import frozen, is_placeholder, word
+from tracegrade_graders.base.values import Hidden, frozen, is_placeholder, word
 from tracegrade_graders.dialects import canonical_attributes, hints
+from tracegrade_graders.dialects.inputs import read_input
 from tracegrade_graders.dialects.log_records import with_log_records
+from tracegrade_graders.dialects.messages import Message
 from tracegrade_graders.dialects.restating import restated
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.aliases import Aliases
@@ -31,7 +33,7 @@ class Node:
 
     __slots__ = (
         *("agent", "at", "attributes", "clock", "depth", "end", "farthest_ancestor", "id", "kind", "links"),
-        *("parent", "position", "request", "requested_by", "size", "span", "start", "stated_kind"),
+        *("_given", "parent", "position", "request", "requested_by", "size", "span", "start", "stated_kind"),
     )
 
     def __init__(self, span: Span, clock: Hashable, aliases: Aliases | None = None) -> None:
@@ -54,6 +56,13 @@ class Node:
         self.requested_by: Node | None = None  # for a call, the decision that requested it
         self.request: object = None  # and which of its requests: a framework's retries share one
         self.at = self.start  # the start on the top span's clock, roughly: for sorting, never for deciding order
+        self._given: list[Message] | Hidden | None = None
+
+    @property
+    def given(self) -> list[Message] | Hidden:
+        if self._given is None:
+            self._given = read_input(self.attributes.get(names.INPUT_MESSAGES))
+        return self._given
 
     @property
     def node(self) -> "Node":
