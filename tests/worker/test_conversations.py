@@ -243,3 +243,12 @@ def test_a_conversation_goes_on_from_runs_that_an_older_version_stored(database)
     one_by_one(database, runs[1:], worker)
     assert results(database, runs) == ["PASS", "PASS"]
     assert database.rows("SELECT turns FROM conversations") == [(2,)]
+
+
+def test_a_new_turn_regrades_only_the_turns_that_it_can_bear_on(database, monkeypatch):
+    runs = [turn(0, check), turn(20, pay), turn(40, check), turn(60, pay), turn(60.001, pay)]
+    seen, grade = [], regrade.grade
+    monkeypatch.setattr(regrade, "grade", lambda given, *rest: seen.extend(given) or grade(given, *rest))
+    one_by_one(database, runs)
+    assert sorted(run.id for run in seen) == sorted(run.trace_id for run in [*runs, runs[3]])
+    assert stored(database) == from_file(runs)

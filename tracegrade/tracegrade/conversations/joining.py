@@ -106,11 +106,13 @@ class Joiner:
 
     def _link(self, thread: Thread) -> None:
         turns: list[Run | GoneTurn] = []
+        # The graders keep their reading only of a turn that has a thread, and a cached first turn will need it again.
+        is_linked = len(thread.members) > 1 or bool(self._cache and not thread.apart)
         for header, turn in thread.members:
             if loaded := self.loaded.get(header.run_id):
                 if loaded.run.apart is not thread.apart:
                     loaded.run.reading = None
-                loaded.run.thread, loaded.run.apart = turns if len(thread.members) > 1 else (), thread.apart
+                loaded.run.thread, loaded.run.apart = turns if is_linked else (), thread.apart
                 self._used.append(loaded)
                 turns.append(loaded.run)
             else:

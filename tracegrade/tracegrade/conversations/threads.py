@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tracegrade.conversations.places import moved
 from tracegrade_graders import TurnHeader
-from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, Apart
+from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, STRAY, Apart
 from tracegrade_graders.runs.strays import threads_with_strays
 from tracegrade_store.engine.database import Database
 from tracegrade_store.verdicts.conversations import Stray, claims_on, first_turns, strays_in
@@ -32,11 +32,15 @@ class Thread:
         self._earlier = list(accumulate(self._marks, _chained, initial=apart.value if apart else 0))
         self._later = list(accumulate(reversed(self._marks), _chained, initial=0))[::-1]
 
-    def context(self, position: int, turn: StoredTurn) -> int:
+    def context(self, position: int, turn: StoredTurn, *, awaits_next: bool) -> int:
         """A digest of all the turns that this one's verdict can depend on."""
-        return self._earlier[position] % _HALF * _HALF + self._after(position, turn) % _HALF
+        return self._earlier[position] % _HALF * _HALF + self._after(position, turn, awaits_next) % _HALF
 
-    def _after(self, position: int, turn: StoredTurn) -> int:
+    def is_current(self, position: int, turn: StoredTurn) -> bool:
+        """Only its digest tells whether a stored turn awaited the next."""
+        return any(turn.context == self.context(position, turn, awaits_next=awaits) for awaits in (False, True))
+
+    def _after(self, position: int, turn: StoredTurn, awaits_next: bool) -> int:
         if turn.is_open:
             return self._later[position + 1]
         end = position + 1
@@ -44,8 +48,10 @@ class Thread:
             end += 1
         if turn.is_paused:
             end = max(end, position + 1 + MOST_TURNS_PAUSED)
-        # The next one always counts: it may resume this one, or go on with its task.
-        return hash(tuple(self._marks[position + 1 : max(end, position + 2)]))
+        # A stray next to it leaves it in doubt.
+        if awaits_next or any(header.run_id == STRAY for header, _ in self.members[position + 1 : position + 2]):
+            return hash(tuple(self._marks[position + 1 : max(end, position + 2)]))
+        return hash((0, *self._marks[position + 1 : end]))
 
 
 class StoredThreads:
@@ -77,7 +83,7 @@ class StoredThreads:
         for run_id, (thread, position) in self.positions.items():
             turn = thread.members[position].turn
             is_stored = run_id in self.states and run_id not in self._in_hand
-            if is_stored and turn.spans and turn.context != thread.context(position, turn):
+            if is_stored and turn.spans and not thread.is_current(position, turn):
                 found.append(self.states[run_id])
         return found
 

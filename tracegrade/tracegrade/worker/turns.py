@@ -82,11 +82,13 @@ class TurnsInHand:
             return turn
         if verdict.verdict == "FAIL" and graded.run.header and graded.run.header.is_stray and not turn.is_stray:
             self.postponed.add(graded.run.trace_ids[0])  # it is published now, so no timer will come back to it
-        reading: Turn | None = graded.run.reading  # a lone turn has none, and is graded again with the next
+        reading: Turn | None = graded.run.reading
         is_paused = bool(reading and reading.history.pause)
         turn = turn._replace(tools=tools_of(verdict), is_open=_is_open(verdict, rulebook), is_paused=is_paused)
+        # The next turn may go on with its task.
+        awaits_next = reading is None or bool(reading.task or graded.run.task_key or graded.effects)
         thread, position = self._positions[run_id]
-        return turn._replace(context=thread.context(position, turn))
+        return turn._replace(context=thread.context(position, turn, awaits_next=awaits_next))
 
     def ungraded(self, run_id: str, before: RunState | None) -> StoredTurn | None:
         """It keeps its place, as a turn that cannot be read."""
