@@ -46,7 +46,7 @@ FOR_SOME_CALLS = frozenset(
         *("max_block_size", "max_execution_time", "max_memory_usage", "max_result_bytes", "max_result_rows"),
         *("max_threads", "min_insert_block_size_bytes", "min_insert_block_size_rows", "mutations_sync"),
         *("optimize_move_to_prewhere", "optimize_on_insert", "optimize_use_implicit_projections"),
-        *("optimize_use_projections", "output_format_json_escape_forward_slashes", "output_format_parallel_formatting"),
+        *("optimize_use_projections", "output_format_json_escape_forward_slashes"),
         *("query_plan_enable_optimizations", "query_plan_merge_filters", "query_plan_optimize_prewhere", "readonly"),
     }
 )

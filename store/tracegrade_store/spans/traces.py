@@ -1,6 +1,6 @@
 """Reads whole traces back."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import fields
 from functools import lru_cache
 from itertools import islice
@@ -45,7 +45,7 @@ _CHOSEN = _LOAD.replace(
     "(SELECT * FROM spans PREWHERE TraceId = {trace:String} AND hex(SpanId) IN {chosen:Array(String)}"
     " AND Tenant = {tenant:String} LIMIT 1 BY SpanId)",
 )
-_SETTINGS: Settings = {"max_threads": 1, "output_format_parallel_formatting": 0}  # more threads only add CPU time
+_SETTINGS: Settings = {"max_threads": 1}  # more threads only add CPU time
 
 
 def load_spans(db: Database, trace_ids: Iterable[str], skipped: Collection[tuple[str, str]] = ()) -> list[Span]:
@@ -88,14 +88,14 @@ def _fetch(db: Database, query: str, batches: Iterable[dict[str, Any]]) -> list[
     resources: dict[bytes, Attributes] = {}
     for parameters in batches:
         with db.client(_SETTINGS) as client:
-            lines = client.raw_query(query, parameters, fmt="JSONCompactEachRow")
-        for shape in map(orjson.loads, lines.splitlines()):
+            shapes = client.query(query, parameters).result_rows  # not as JSON, which would escape each history
+        for shape in shapes:
             resource = resources.setdefault(orjson.dumps(shape[2:5]), _attributes(*shape[2:5]))
             spans += _spans_of(shape, resource)
     return spans
 
 
-def _spans_of(shape: list[Any], resource: Attributes) -> list[Span]:
+def _spans_of(shape: Sequence[Any], resource: Attributes) -> list[Span]:
     keys, types, _, _, _, kind, status, status_message, *rest, members = shape
     return [
         Span(
