@@ -157,7 +157,8 @@ class Collector:
     async def _store(self, data: bytes, decode: Decoder, sender: Sender) -> Prepared:
         held = len(data)
         try:
-            request, raw = await asyncio.wrap_future(self._decoding.submit(self._prepare, data, decode))
+            with self._writer.expecting():
+                request, raw = await asyncio.wrap_future(self._decoding.submit(self._prepare, data, decode))
             grown = (len(request.body) if request.body is not data else 0) + len(raw)
             self._resize(held + grown, held)
             held += grown

@@ -4,9 +4,9 @@ import asyncio
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tracegrade_collector.limits import TryLater
@@ -54,21 +54,33 @@ class Writer:
         self._on_stored = on_stored
         self._waiting: deque[_Entry] = deque()
         self._waiting_bytes = 0
-        self._joined = asyncio.Event()
+        self._expected = 0
+        self._changed = asyncio.Event()
         self._last_stamp = 0
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        """For the time in which a request that has come in full is prepared. The next insert waits a little for it."""
+        self._expected += 1
+        try:
+            yield
+        finally:
+            self._expected -= 1
+            self._changed.set()
 
     async def write(self, request: Prepared, sender: Sender) -> None:
         entry = _Entry(request, sender, asyncio.get_running_loop().create_future())
         self._waiting.append(entry)
         self._waiting_bytes += request.weight
-        self._joined.set()
+        self._changed.set()
         if not await entry.stored:
             raise TryLater("the store is unavailable")
 
     async def run(self) -> None:
         with ThreadPoolExecutor(1, "span-writer") as thread:
             while True:
-                await self._gather(1)
+                await self._gather(lambda: bool(self._waiting))
+                await self._gather(lambda: not self._expected, _LONGEST_WAIT)
                 batch = self._take_batch()
                 outcomes = await asyncio.wrap_future(thread.submit(self._store, batch))
                 for entry, stored in zip(batch, outcomes, strict=True):
@@ -76,15 +88,18 @@ class Writer:
                 if self._on_stored and any(outcomes):
                     asyncio.get_running_loop().call_soon(self._on_stored)
                 # An insert has a high fixed cost, and busy senders come straight back. A lone one never waits.
-                senders = len(batch) + len(self._waiting)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(_WAIT_FOR_EACH_SENDER * (senders - 1), _LONGEST_WAIT)):
-                        await self._gather(senders)
+                await self._await_senders(len(batch) + len(self._waiting))
 
-    async def _gather(self, requests: int) -> None:
-        while len(self._waiting) < requests and self._waiting_bytes < self._batch_bytes:
-            self._joined.clear()
-            await self._joined.wait()
+    async def _await_senders(self, senders: int) -> None:
+        seconds = min(_WAIT_FOR_EACH_SENDER * (senders - 1), _LONGEST_WAIT)
+        await self._gather(lambda: len(self._waiting) >= senders, seconds)
+
+    async def _gather(self, is_enough: Callable[[], bool], seconds: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not is_enough() and self._waiting_bytes < self._batch_bytes:
+                    self._changed.clear()
+                    await self._changed.wait()
 
     def _take_batch(self) -> list[_Entry]:
         batch = [self._waiting.popleft()]

@@ -1,12 +1,15 @@
 import asyncio
+import time
 from urllib.parse import urlsplit
 
 import pytest
 
 from support.clickhouse_front import running_front
 from support.otlp import REDACTOR, request, span
+from tracegrade_collector import writer
 from tracegrade_collector.collector import Collector, Limits
 from tracegrade_collector.limits import TryLater
+from tracegrade_collector.otlp import DecodeError
 from tracegrade_store.engine.database import Database
 
 
@@ -36,6 +39,17 @@ def test_concurrent_requests_share_inserts(any_database):
     ((spans, inserts),) = any_database.rows("SELECT count(), uniqExact(ArrivedAt) FROM spans")
     assert spans == 40
     assert inserts == len(calls) < 20
+
+
+def test_an_insert_waits_for_the_requests_that_are_being_decoded(database, monkeypatch):
+    monkeypatch.setattr(writer, "_LONGEST_WAIT", 3600)
+
+    def scenario(collector):
+        exports = (collector.export(each, lambda data: time.sleep(0.05) or data) for each in (body(1), body(2), b"?"))
+        return asyncio.wait_for(asyncio.gather(*exports, return_exceptions=True), 60)
+
+    assert isinstance(collecting(database, scenario)[2], DecodeError)
+    assert database.rows("SELECT count(), uniqExact(ArrivedAt) FROM spans") == [(2, 1)]
 
 
 def test_a_full_queue_asks_senders_to_retry_and_stores_what_it_acknowledged(database):
