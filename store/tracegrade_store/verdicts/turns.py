@@ -57,8 +57,8 @@ def turn_from(conversation_id: str, *values: Any) -> StoredTurn | None:
         return None
     knows_tools, tools, *rest, looser = values[8:]
     place, extent = Place(*values[:3]), Extent(*values[4:8])
-    turn = StoredTurn(conversation_id, place, values[3], extent, tuple(tools) if knows_tools else None, *rest)
-    return turn._replace(looser=tuple(looser))
+    rest.append(tuple(looser))
+    return StoredTurn(conversation_id, place, values[3], extent, tuple(tools) if knows_tools else None, *rest)
 
 
 def turn_row(turn: StoredTurn) -> dict[str, Any]:

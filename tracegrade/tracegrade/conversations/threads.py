@@ -140,8 +140,8 @@ def has_same_past(a: StoredTurn, b: StoredTurn) -> bool:
 
 def _member(run_id: str, turn: StoredTurn) -> Member:
     _, speaker, started_ns = turn.place
-    header = TurnHeader(started_ns, run_id, "", turn.conversation_id, str(speaker or ""), "", turn.opening)
-    return Member(header._replace(is_stray=turn.is_stray), turn)
+    user = str(speaker or "")
+    return Member(TurnHeader(started_ns, run_id, "", turn.conversation_id, user, "", turn.opening, turn.is_stray), turn)
 
 
 def _threads(members: list[Member], is_claimed: bool, looser: list[Stray]) -> Iterator[Thread]:
