@@ -66,27 +66,30 @@ def lag_seconds(service: Service) -> float:
     return float(service.http.get("/api/v1/status").raise_for_status().json()["worker"]["lag_seconds"])
 
 
+def await_worker(service: Service) -> None:
+    stored = time.monotonic()
+    while time.monotonic() - lag_seconds(service) < stored:
+        if time.monotonic() > stored + PATIENCE_SECONDS:
+            sys.exit("the worker did not catch up")
+        time.sleep(POLL_SECONDS)
+
+
 def burst(service: Service, traffic: Traffic, spans: float) -> Rate:
     """Ends when all that was ever sent has the verdict that was planted."""
     requests = traffic.take(spans)
     began, cpu_began = time.monotonic(), service.cpu_seconds()
     deliver(service.post, [request.body for request in requests])
-    stored = time.monotonic()
-    while time.monotonic() - lag_seconds(service) < stored:
-        if time.monotonic() > began + PATIENCE_SECONDS:
-            sys.exit("the worker did not catch up")
-        time.sleep(POLL_SECONDS)
+    await_worker(service)
     wall, cpu = time.monotonic() - began, service.cpu_seconds() - cpu_began
     if (found := dict(sql(service, "SELECT verdict, count() FROM verdicts GROUP BY verdict"))) != traffic.planted:
         sys.exit(f"the verdicts are {found}, and should be {traffic.planted}")
     return Rate(len(requests) * SPANS_PER_REQUEST / wall, len(requests) * SPANS_PER_REQUEST / cpu)
 
 
-def waits_at(service: Service, traffic: Traffic, load: float, seconds: float) -> list[float]:
-    """Sends `load` spans a second whatever the service does, and gives each request's wait, in order."""
-    requests = traffic.take(load * seconds)
+def waits_for(service: Service, requests: list[Request], seconds: float) -> list[float]:
+    """Sends them evenly over that time whatever the service does, and gives each one's wait, in order."""
     began = time.monotonic()
-    due = {request.run_id: began + index * SPANS_PER_REQUEST / load for index, request in enumerate(requests)}
+    due = {request.run_id: began + index * seconds / len(requests) for index, request in enumerate(requests)}
     waits: dict[str, float] = {}
 
     def send(request: Request) -> None:
@@ -136,10 +139,10 @@ def main() -> int:
         print(f"tracegrade, bursts    {ours.a_second:7,.0f} spans a second, {ours.a_cpu_second:7,.0f} a CPU second")
         print(f"  {ours.a_second / peer.a_second:.1f}x by the clock, {cpu_ratio:.1f}x in CPU time (floor {FLOOR})")
         load = max(HELD_SHARE * ours.a_second, FLOOR * peer.a_second)
-        grown = growth(waits_at(service, traffic, load, seconds))
+        grown = growth(waits_for(service, traffic.take(load * seconds), seconds))
         print(f"Held at {load:,.0f} spans a second, {load / peer.a_second:.1f}x MLflow")
         print(f"  the wait grew by {grown:+.2f} s (ceiling {MOST_GROWTH})", flush=True)
-        waits = waits_at(service, traffic, load / 2, seconds)
+        waits = waits_for(service, traffic.take(load / 2 * seconds), seconds)
         p95 = statistics.quantiles(waits, n=20)[-1]
         print(f"Held at half that: median wait {statistics.median(waits):.2f} s, p95 {p95:.2f} s (under {LONGEST_P95})")
         burst(service, traffic, 0)  # to check every verdict

@@ -26,7 +26,7 @@ SPANS_PER_RUN = CALLS + 1
 REQUEST = "My parcels have not come. Please look into it."
 ANSWER = "I have opened tickets for the late orders and sent you the details."
 _CALLS_PER_CASE = 8
-_BEGAN_NS, _STEP_NS = 1_790_000_000 * 10**9, 10**8
+BEGAN_NS, STEP_NS = 1_790_000_000 * 10**9, 10**8
 
 
 class Call(NamedTuple):
@@ -85,7 +85,7 @@ def _case(rng: random.Random, fault: str | None) -> list[Call]:
 def as_request(runs: Iterable[Run]) -> ExportTraceServiceRequest:
     request = ExportTraceServiceRequest()
     group = request.resource_spans.add()
-    _set(group.resource, {"service.name": "support", "service.version": "1.4.0"})
+    set_attributes(group.resource, {"service.name": "support", "service.version": "1.4.0"})
     spans = group.scope_spans.add().spans
     for run in runs:
         rng = random.Random(run.id)
@@ -93,12 +93,12 @@ def as_request(runs: Iterable[Run]) -> ExportTraceServiceRequest:
         for position, call in enumerate(run.calls, 1):
             span = spans.add(trace_id=trace_id, span_id=rng.randbytes(8), parent_span_id=root_id)
             span.name = f"execute_tool {call.name}"
-            span.start_time_unix_nano = _BEGAN_NS + position * _STEP_NS
-            span.end_time_unix_nano = span.start_time_unix_nano + rng.randrange(_STEP_NS)
-            _set(span, _call_attributes(call, rng))
+            span.start_time_unix_nano = BEGAN_NS + position * STEP_NS
+            span.end_time_unix_nano = span.start_time_unix_nano + rng.randrange(STEP_NS)
+            set_attributes(span, call_attributes(call, rng))
         root = spans.add(trace_id=trace_id, span_id=root_id, name="invoke_agent support")
-        root.start_time_unix_nano, root.end_time_unix_nano = _BEGAN_NS, _BEGAN_NS + (len(run.calls) + 1) * _STEP_NS
-        _set(root, _root_attributes(run))
+        root.start_time_unix_nano, root.end_time_unix_nano = BEGAN_NS, BEGAN_NS + (len(run.calls) + 1) * STEP_NS
+        set_attributes(root, _root_attributes(run))
     return request
 
 
@@ -107,7 +107,7 @@ def as_spans(runs: Iterable[Run]) -> list[Span]:
     return spans
 
 
-def _call_attributes(call: Call, rng: random.Random) -> dict[str, str | int]:
+def call_attributes(call: Call, rng: random.Random) -> dict[str, str | int]:
     return {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": call.name,
@@ -139,6 +139,6 @@ def _said(role: str, text: str) -> str:
     return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
 
 
-def _set(holder: Any, attributes: dict[str, Any]) -> None:
+def set_attributes(holder: Any, attributes: dict[str, Any]) -> None:
     for key, value in attributes.items():
         setattr(holder.attributes.add(key=key).value, "int_value" if isinstance(value, int) else "string_value", value)
