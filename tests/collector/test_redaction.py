@@ -155,3 +155,15 @@ def test_no_secret_reaches_the_store_or_its_temporary_file(database):
     assert base64.b64encode(KEY.encode()) not in prepared.body
     assert KEY not in repr(prepared.rejected)
     assert (stored.name, stored.events[0].attributes[token], stored.service, stored.sender) == (token, token, token, "")
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_secret_is_found_wherever_it_stands_in_a_long_history(indent):
+    def history(place, text):
+        return json.dumps(
+            [{"say": text if each == place else 'a, "b"]', "n": each} for each in range(30)], indent=indent
+        )
+
+    for place in range(30):
+        sent = history(place, KEY)
+        assert sent != REDACTOR.redact_text(sent) == history(place, REDACTOR.redact_text(KEY))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
@@ -65,6 +66,7 @@ class CredentialRedactor:
         """A list's items stand under the list's name, and the `value` of `{"name": …, "value": …}` under that name."""
         name, last_value, position = "", b"", 0
         held = credentials_held_by(json.loads(text.decode(), parse_int=len))
+        may_hold, is_named = lru_cache(1024)(self._may_hold), lru_cache(1024)(names_credential)  # keys repeat
         for scalar in SCALAR.finditer(text):
             literal, is_text = scalar[0], scalar[0].startswith(b'"')
             if name and any(text.find(end, position, scalar.start()) >= 0 for end in (b"]", b"}")):
@@ -72,7 +74,7 @@ class CredentialRedactor:
             position = scalar.end()
             if KEY_END.match(text, position):
                 name = (last_value if literal == b'"value"' else literal)[1:-1].decode("latin-1")
-                name, last_value = name if names_credential(name) else "", b""
+                name, last_value = name if is_named(name) else "", b""
             else:
                 last_value = literal
             if not is_text:
@@ -81,7 +83,7 @@ class CredentialRedactor:
             elif held and last_value and (meant := json.loads(literal)) in held:
                 value = meant.encode(errors="replace")
                 yield *scalar.span(), quoted(self._replaced(value, [(0, len(value))]))
-            elif (name and last_value) or self._may_hold(literal):
+            elif (name and last_value) or may_hold(literal):
                 value = json.loads(literal).encode(errors="replace")
                 if (hidden := self._under(name if last_value else "", value)) != value:
                     yield *scalar.span(), quoted(hidden)

@@ -12,6 +12,8 @@ from tracegrade_schemas import secrets
 
 TOKEN = re.compile(secrets.TOKEN.encode())
 SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^\s"{}\[\]:,]++')
+# A search's call costs more than its scan of one scalar, and a history has thousands that hold nothing.
+_SCALARS = re.compile(rb"(?:(?:%b)[\s{}\[\]:,]*+){1,24}" % SCALAR.pattern)
 KEY_END = re.compile(rb"\s*:")
 # An escape of any depth: JSON inside JSON doubles the backslashes.
 _ESCAPE = re.compile(
@@ -43,13 +45,16 @@ class TextRedactor:
         if not is_json(text):
             found = self._find_escaped(text) if b"\\" in text else self._find(text)
             return splice(text, ((s, e, self._token(label, text[s:e])) for s, e, label in claim(text, found)))
-        return self._redact_across_scalars(SCALAR.sub(self._redact_scalar, text))
+        return self._redact_across_scalars(_SCALARS.sub(self._redact_scalars, text))
 
     def _find_escaped(self, text: bytes) -> Iterable[Found]:
         return [*self._find_unescaped(text), *self._find(text)]
 
     def _redact_number(self, number: bytes) -> bytes:
         return self.redact(number)
+
+    def _redact_scalars(self, scalars: re.Match[bytes]) -> bytes:
+        return SCALAR.sub(self._redact_scalar, scalars[0]) if self.may_hold_secret(scalars[0]) else scalars[0]
 
     def _redact_scalar(self, scalar: re.Match[bytes]) -> bytes:
         literal = scalar[0]
@@ -61,6 +66,8 @@ class TextRedactor:
 
     def _redact_across_scalars(self, text: bytes) -> bytes:
         """For patterns such as `"pin": *\\d+`, which no single key or value matches. The structure stays."""
+        if not (finds := [*self._find_unescaped(text)]):
+            return text
         scalars = [scalar.span() for scalar in SCALAR.finditer(text)]
         starts = [start for start, _ in scalars]
 
@@ -73,7 +80,7 @@ class TextRedactor:
             return [index for index in near if inside(index)[0] < end and start < inside(index)[1]]
 
         pieces = []
-        for found in self._find_unescaped(text):
+        for found in finds:
             indexes = touched(found.start, found.end)
             if any(inside(i)[0] <= found.match_start and found.match_end <= inside(i)[1] for i in indexes):
                 continue  # judged already, on the decoded value
