@@ -55,8 +55,9 @@ def test_a_turn_is_judged_by_those_before_it_and_the_conversation_by_its_worst(a
 def test_turns_that_come_shuffled_and_in_pieces_end_as_in_a_file(database, seed):
     rng = random.Random(seed)
     steps = [[check], [time_out], [], [look_up], [pay], [check, pay]]
-    runs = [turn(3 * at, *own, user=rng.choice(["U-1", "U-1", OMIT, "U-2"])) for at, own in enumerate(steps)]
-    runs.append(turn(12.01, pay))  # beside another
+    gap = 30 if seed % 2 else 3  # beyond the skew of clocks, or within it
+    runs = [turn(gap * at, *own, user=rng.choice(["U-1", "U-1", OMIT, "U-2"])) for at, own in enumerate(steps)]
+    runs.append(turn(4 * gap + 0.01, pay))  # beside another
     pieces = [piece for run in runs for piece in (run.spans[:1], run.spans[1:]) if piece]
     rng.shuffle(pieces)
     worker = None
@@ -107,7 +108,7 @@ def test_a_paused_turn_passes_once_it_is_resumed_even_after_a_side_call(database
 
 def test_a_task_is_held_to_its_contract_at_its_last_turn(database):
     rules = rulebook(SHOP_POLICY, tasks=[{"id": "T-1", "writes": [{"name": "pay"}]}])
-    runs = [turn(at, step, attributes={"trajectory.task.id": "T-1"}) for at, step in ((0, check), (2, pay))]
+    runs = [turn(at, step, attributes={"trajectory.task.id": "T-1"}) for at, step in ((0, check), (20, pay))]
     worker = one_by_one(database, runs[:1], Worker(database, lambda: rules, Settings(settle=0)))
     assert results(database, runs[:1]) != ["PASS"]
     one_by_one(database, runs[1:], worker)

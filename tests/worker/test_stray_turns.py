@@ -30,7 +30,7 @@ def gaps(db, run):
 
 @pytest.mark.parametrize("order", [*itertools.permutations(range(3))])
 def test_a_write_that_may_repeat_a_stray_turns_is_undecided_in_any_order(database, order):
-    runs = [turn(0, check), stray(2, pay), turn(4, pay)]
+    runs = [turn(0, check), stray(20, pay), turn(40, pay)]
     one_by_one(database, [runs[at] for at in order])
     assert results(database, runs) == ["INCONCLUSIVE"] * 3
     assert stored(database) == from_file(runs)
