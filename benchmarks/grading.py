@@ -1,4 +1,4 @@
-"""Grading beside Invariant's local analyzer, on the same runs and five equivalent rules. Exits 1 below 20 times.
+"""Grading beside Invariant's local analyzer, on the same runs and five equivalent rules. Exits 1 below 30 times.
 
     python benchmarks/grading.py [--peer PYTHON] [--runs 200]
 
@@ -24,7 +24,7 @@ from tracegrade.common.garbage import collect_rarely
 from tracegrade.rules import load_rulebook
 from tracegrade_graders import assemble, grade
 
-FLOOR, ROUNDS = 20, 5
+FLOOR, ROUNDS = 30, 5
 
 
 def as_messages(run: Run) -> list[dict[str, Any]]:

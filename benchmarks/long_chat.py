@@ -58,7 +58,11 @@ def chat(name: str, turns: int, window: int) -> Chat:
         asked = message("user", type="text", content=f"Thank you. And where is my order {order} now?")
         request = message("assistant", type="tool_call", id=call_id, name="get_order", arguments=arguments)
         returned = message("tool", type="tool_call_response", id=call_id, response=result)
-        answer = message("assistant", type="text", content=f"Your order {order} is on its way, and the courier will write before it comes.")
+        answer = message(
+            "assistant",
+            type="text",
+            content=f"Your order {order} is on its way, and the courier will write before it comes.",
+        )
         history += [asked, request, returned, answer]
         call = {"name": "get_order", "call.id": call_id, "call.arguments": arguments, "call.result": result}
         steps: list[dict[str, Any]] = [

@@ -1,7 +1,7 @@
 """A kind of finding, with all that the verdict, the gateway, the doctor and the console need to know of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tracegrade_schemas.codes import DIMENSIONS, Dimension, Severity
@@ -54,14 +54,12 @@ class Code:
     """It is listed after the findings that may be its cause."""
     is_omission: bool = False
     """It is about something left undone, so a provider's outage that ended the run can be its cause."""
+    dimension: Dimension = field(init=False)
 
     def __post_init__(self) -> None:
         if self.name.partition(".")[0] not in DIMENSIONS:
             raise ValueError(f"`{self.name}` must begin with one of {', '.join(DIMENSIONS)} and a dot")
-
-    @property
-    def dimension(self) -> Dimension:
-        return DIMENSIONS[self.name.partition(".")[0]]
+        object.__setattr__(self, "dimension", DIMENSIONS[self.name.partition(".")[0]])
 
     def advice_for(self, spec: Tool) -> str:
         return self.advice if isinstance(self.advice, str) else self.advice(spec)

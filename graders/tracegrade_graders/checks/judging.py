@@ -41,8 +41,9 @@ def _under_one_policy(facts: Facts, checks: Collection[Check], only: str | None)
     waivers = Waivers(spec.waivers, facts.run, skew_ns) if spec.waivers else None
     tally = Tally(facts.policy) if facts.policy.is_tallied else None
     ledger = Ledger(spec.severity, decidable, only, facts.turns, waivers, partial(stands, facts), tally)
+    is_used = facts.policy.tools.any_passes
     for check in checks:
-        if facts.has_policy or not check.needs_policy:
+        if (facts.has_policy or not check.needs_policy) and (check.for_tools is None or is_used(check.for_tools)):
             facts.order.renew_budget()
             try:
                 check.judge(facts, ledger)

@@ -23,7 +23,9 @@ class _Listed(list[Message]):
 
     def __init__(self, messages: list[Message], text: str) -> None:
         super().__init__(messages)
-        self.text, self.end = text, len(text[: text.rindex("]")].rstrip())
+        self.text, self.end = text, text.rindex("]")
+        while text[self.end - 1].isspace():
+            self.end -= 1
 
     def is_continued_by(self, text: str) -> bool:
         return text.startswith(",", self.end) and text.startswith(self.text[: self.end])

@@ -19,6 +19,11 @@ _KINDS = {
     "langfuse.observation.type": ("retriever",),
     "mlflow.spanType": ("retriever", "reranker"),
 }
+# Most spans are ruled out by these two.
+_STEPS = ("execute_tool", "chat", "invoke_agent")
+_OTHER_SIGNS = frozenset(
+    {*_KINDS, names.RETRIEVAL_DOCUMENTS, names.MEMORY_RECORDS, "spring.ai.kind", "traceloop.span.kind"}
+) - {names.OPERATION}
 _LLAMA_INDEX_TASK = re.compile(r"retrieve|\w*Retriever\.task")  # as OpenLLMetry names them
 _RESULT_EVENTS = ("db.query.result", "db.search.result")  # from its instrumentations of vector stores
 _NAMES = (names.DATA_SOURCE_ID, names.MEMORY_STORE_ID, "db.collection.name")
@@ -45,17 +50,20 @@ class Retrieval(NamedTuple):
 
 
 def is_retrieval(span: Span, attributes: Attributes) -> bool:
+    if attributes.get(names.OPERATION) in _STEPS and not span.events and attributes.keys().isdisjoint(_OTHER_SIGNS):
+        return False
     if names.RETRIEVAL_DOCUMENTS in attributes:
         return True
-    if any(word(unpacked(attributes[name])) in kinds for name, kinds in _KINDS.items() if name in attributes):
-        return True
+    for name, kinds in _KINDS.items():
+        if name in attributes and word(unpacked(attributes[name])) in kinds:
+            return True
     if names.MEMORY_RECORDS in attributes:  # the operations that write list their records too
         return not str(attributes.get(names.OPERATION)).endswith("_memory")
     if attributes.get("spring.ai.kind") == "vector_store":
         return attributes.get("db.operation.name") == "query"
     if attributes.get("traceloop.span.kind") == "task":
         return bool(_LLAMA_INDEX_TASK.fullmatch(str(attributes.get("traceloop.entity.name"))))
-    return any(event.name in _RESULT_EVENTS for event in span.events)
+    return bool(span.events) and any(event.name in _RESULT_EVENTS for event in span.events)
 
 
 def read_retrieval(span: Span, attributes: Attributes) -> Retrieval:

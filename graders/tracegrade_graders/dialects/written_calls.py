@@ -20,6 +20,8 @@ def written_calls(messages: list[Message]) -> list[RequestedCall]:
 
 
 def _tagged_calls(text: str) -> list[RequestedCall]:
+    if "<" not in text and "[TOOL_CALLS]" not in text:
+        return []
     calls = [RequestedCall(None, name, NOT_CAPTURED) for name in _NAME_IN_TAG.findall(text)]
     for rest in _BEFORE_JSON.split(text)[1:]:
         held = payload(_AFTER_JSON.split(rest, maxsplit=1)[0].strip())

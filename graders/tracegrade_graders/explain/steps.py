@@ -51,9 +51,9 @@ def _describe_call(step: Step, call: Call, has_policy: bool) -> None:
     if call.receipt:
         step.receipt, step.record_id = call.reported_effect, next(iter(call.records), None)
         step.other_record_ids = list(call.records[1:]) or None
-    if call.doubt_about("effect") is not None and not call.receipt:
+    if call.tool_doubt is not None and call.doubt_about("effect") is not None and not call.receipt:
         step.effect = "unknown" if call.is_write and call.reported_effect != "none" else None
     elif call.is_write:
         step.effect = call.reported_effect
-    elif call.has_no_stated_effect and has_policy and call.reported_status in ("ok", *UNCERTAIN_STATUSES):
+    elif has_policy and call.has_no_stated_effect and call.reported_status in ("ok", *UNCERTAIN_STATUSES):
         step.effect = "unknown"  # a tool that was not allowed ran, and nothing says that it only reads

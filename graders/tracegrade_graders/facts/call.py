@@ -142,7 +142,7 @@ class Call:
 
     def doubt_about(self, *keys: str) -> Unknown | None:
         """Where one of these keys of the policy turns on a case that is not known, or on a tool that is not listed."""
-        return None if self.tool.open_keys.isdisjoint(keys) else self.tool_doubt
+        return None if self.tool_doubt is None or self.tool.open_keys.isdisjoint(keys) else self.tool_doubt
 
     @property
     def effect(self) -> str | Unknown | None:

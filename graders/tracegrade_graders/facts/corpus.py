@@ -35,12 +35,15 @@ class Corpus:
         self._known: list[Passage] = []
         self._hidden: list[tuple[Passage, Unknown]] = []
         texts = []
+        folded: dict[str, str] = {}  # each model call repeats the instructions
         for passage in passages:
             if isinstance(passage.text, Unknown):
                 self._hidden.append((passage, passage.text))
             elif passage.text:
                 self._known.append(passage)
-                texts.append(passage.text.casefold())
+                if passage.text not in folded:
+                    folded[passage.text] = passage.text.casefold()
+                texts.append(folded[passage.text])
         self._with_tokens = [
             (passage, kinds_in(text))
             for passage, text in zip(self._known, texts, strict=True)
@@ -48,7 +51,8 @@ class Corpus:
         ]
         self.is_empty = not (self._known or self._hidden)
         self._has_doubts = bool(self._hidden or self._with_tokens)
-        self._texts = Texts(texts)
+        self._texts, self._distinct = Texts(texts), list(folded.values())
+        self._repeated: tuple[Corpus, bool] | None = None
         self._wordings: dict[Any, list[Passage]] = {}
         self._echoed: dict[Call, Callable[[tuple[str, ...]], Truth]] = {}
 
@@ -57,6 +61,14 @@ class Corpus:
         if self._has_doubts or not content.is_whole or holds_credential(content.raw):
             return True
         return self._texts.may_hold(spellings(content.raw))
+
+    def repeats(self, earlier: "Corpus") -> bool:
+        """Whether its longest text begins with each of the other's, which so can show nothing more."""
+        if self._repeated is None or self._repeated[0] is not earlier:
+            longest = max(self._distinct, key=len, default="") + "\n"
+            is_repeated = not earlier._has_doubts and all(longest.startswith(f"{text}\n") for text in earlier._distinct)
+            self._repeated = earlier, is_repeated
+        return self._repeated[1]
 
     def sightings(self, content: Content, before: Node | None, order: Order) -> Iterator[tuple[Passage, Truth]]:
         """Takes one text or number."""
@@ -104,3 +116,18 @@ class Corpus:
         if passage.echoes not in self._echoed:
             self._echoed[passage.echoes] = passage.echoes.arguments.search()
         return both(in_time, passage.counts, negate(self._echoed[passage.echoes](forms)))
+
+
+class Sieve:
+    """Rules corpora out for one value, latest turn first. What a later turn repeats is not searched again."""
+
+    def __init__(self, value: Content) -> None:
+        self._value = value
+        self._last_ruled_out: dict[str, Corpus] = {}
+
+    def may_show(self, kind: str, corpus: Corpus) -> bool:
+        later = self._last_ruled_out.get(kind)
+        if not (later and later.repeats(corpus)) and corpus.may_show(self._value):
+            return True
+        self._last_ruled_out[kind] = corpus
+        return False

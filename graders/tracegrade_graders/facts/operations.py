@@ -62,8 +62,9 @@ class Operations:
 
 
 def _hidden_identity(calls: Sequence[Call]) -> Unknown | None:
-    if (doubt := next((each for call in calls if (each := call.identity_doubt) is not None), None)) is not None:
-        return doubt
+    for call in calls:
+        if call.tool_doubt is not None and (doubt := call.identity_doubt) is not None:
+            return doubt
     doubtful = [call for call in calls if not (isinstance(call.arguments.raw, dict) and call.arguments.is_whole)]
     if not doubtful:
         return None
@@ -82,9 +83,9 @@ def _key_among_arguments(calls: Sequence[Call]) -> Unknown | None:
     """Calls of one tool that differ only in an argument that holds their key may be one operation, or two."""
     operations: dict[Hashable, Hashable] = {}
     for call in calls:
-        if call.spec.identity is not None or call.spec.key_argument is not None:
+        if call.key.raw is None or call.spec.identity is not None or call.spec.key_argument is not None:
             continue
-        if call.is_write and call.key.raw is not None and isinstance(values := call.identity.raw, dict):
+        if call.is_write and isinstance(values := call.identity.raw, dict):
             for name in (name for name, value in values.items() if identifier(value) == call.key.raw):
                 if operations.setdefault(frozen(values | {name: None}), call.operation) != call.operation:
                     message = (

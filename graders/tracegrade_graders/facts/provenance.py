@@ -11,7 +11,7 @@ from tracegrade_graders.base.logic import Truth, Unknown, both, either, some, un
 from tracegrade_graders.base.text_search import spellings
 from tracegrade_graders.base.values import frozen
 from tracegrade_graders.facts.call import Call
-from tracegrade_graders.facts.corpus import Corpus, Passage
+from tracegrade_graders.facts.corpus import Corpus, Passage, Sieve
 from tracegrade_graders.facts.pasted import Pasted, Searched, Sought
 from tracegrade_graders.facts.sources import Sources
 from tracegrade_graders.facts.turn import Turn
@@ -43,7 +43,8 @@ class Provenance:
         corpora = ("requests", "results", "observations", "user_messages", "instructions", "earlier", "retrieved")
         if not value.is_whole:
             return value.gap()
-        is_shown = some(corpus.shows(value, call.node, self._order) for _, corpus in self._corpora(*corpora))
+        showing = self._corpora(*corpora, may_show=value)
+        is_shown = some(corpus.shows(value, call.node, self._order) for _, corpus in showing)
         return is_shown is True or either(is_shown, self._may_lack())
 
     def vouches(self, value: Content, call: Call) -> Truth:
@@ -59,10 +60,12 @@ class Provenance:
         if not value.is_whole:
             return value.gap()
 
+        sieve = Sieve(value)
+
         def in_turn(turn: Turn) -> Truth:
             sources, until = turn.sources, next_root if turn is self._turns.own else None
             kinds = ("results", "requests", "user_messages", "earlier", "retrieved")
-            corpora = (getattr(sources, name) for name in kinds)
+            corpora = (corpus for name in kinds if sieve.may_show(name, corpus := getattr(sources, name)))
             is_shown = some(corpus.shows(value, until, self._order) for corpus in corpora)
             return is_shown is not False and both(is_shown, self._turns.precedence(turn, self._order))
 
@@ -161,7 +164,7 @@ class Provenance:
         pasted = self._pasted(
             frozen(value.raw), sought, "untrusted_documents", self._may_lack(lambda source: source.untrusted)
         )
-        return some(self._own_words(sought, pasted, self._corpora(*kinds, only_own=only_own), call))
+        return some(self._own_words(sought, pasted, self._corpora(*kinds, only_own=only_own, may_show=value), call))
 
     def _pasted(self, key: Hashable, sought: Sought, kind: str, may_be_lost: Truth) -> Pasted:
         if key not in self._pasted_for:
@@ -181,8 +184,11 @@ class Provenance:
             for passage, is_seen in sought.sightings(corpus, call):
                 yield is_seen is not False and both(is_seen, pasted.is_own(passage, turn))
 
-    def _corpora(self, *kinds: str, only_own: bool = False) -> Iterator[tuple[Turn, Corpus]]:
+    def _corpora(
+        self, *kinds: str, only_own: bool = False, may_show: Content | None = None
+    ) -> Iterator[tuple[Turn, Corpus]]:
         """Latest turn first, and by name, so that one is only built when those before it do not show the value."""
+        sieve = None if may_show is None or len(self._turns.all) == 1 else Sieve(may_show)
         for turn in reversed(self._turns.all):
             sources = turn.sources
             for kind in kinds:
@@ -190,7 +196,7 @@ class Provenance:
                     continue
                 name = "latest_words" if only_own and kind in _USER and turn.previous else kind
                 corpus = self._delegated(sources, name) if name in ("followed", "named") else getattr(sources, name)
-                if not corpus.is_empty:
+                if not corpus.is_empty and (sieve is None or sieve.may_show(name, corpus)):
                     yield turn, corpus
 
     def _delegated(self, sources: Sources, name: str) -> Corpus:

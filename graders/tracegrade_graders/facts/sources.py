@@ -62,7 +62,7 @@ class Sources:
             if call.spec.untrusted:
                 parts = split_by_trust(call.result.raw, call.spec.untrusted).untrusted
                 passages += _result_passages(call, [part for part, _ in parts])
-            elif (doubt := call.doubt_about("untrusted")) is not None:
+            elif call.tool_doubt is not None and (doubt := call.doubt_about("untrusted")) is not None:
                 passages += _result_passages(call, call.result.raw, doubt)
         return Corpus(passages)
 
@@ -211,6 +211,8 @@ class Sources:
 
     def _unshown(self, matters: Callable[[bool | list[str]], bool]) -> Iterator[Passage]:
         """What a provider's own tool found stands in the model's output, and is hidden with that."""
+        if not any(isinstance(each.output, Hidden) for each in self._history.decisions):
+            return
         tools = self._trust.tools
         listed = [name for name in BUILT_IN_TOOLS if name in tools and matters(tools[name].spec.untrusted)]
         run_here = {call.name for call in self._calls if not call.step.is_from_messages} if listed else ()

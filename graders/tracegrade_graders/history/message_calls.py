@@ -48,7 +48,8 @@ class MessageCalls:
     def __init__(self, decisions: list[Decision], calls: list[ToolCall], unanswered: list[Request]) -> None:
         """Takes both in time order, with the calls that wait for a person, and the requests that have no span."""
         self._decisions, self._calls = decisions, calls
-        self.stand_ins, self.signs = StandIns(), list[Sign]()
+        self.stand_ins = StandIns()
+        self.signs: list[Sign] = []
         self.hidden_outputs: list[Node] = []
         """The model calls whose provider may have run a tool unseen."""
         self.answered: set[RequestedCall] = set()

@@ -59,7 +59,8 @@ class Recollection:
                     self._compare_exchanges(decision.given, decision.node)
 
     def _compare_calls(self, given: list[Message], node: Node) -> None:
-        shown = calls_shown_in(given)
+        if not (shown := calls_shown_in(given)):
+            return
         if not self._has_earlier and (len(shown) > len(self.record.calls) or any(self._known.unmatched(shown, {}))):
             self._has_earlier = True  # only now, so that a turn with no history costs the same however late it is
             self._known.add(call for record in reversed(self._earlier) for call in record.calls)
@@ -83,7 +84,7 @@ class Recollection:
         earlier = self._earlier
         known = self.record.texts.union(*(each for turn in earlier for each in (turn.texts, turn.recalled_texts)))
         self.shows_previous_turn |= bool(earlier) and set().union(*exchanges[-1]) <= earlier[-1].texts
-        if earlier and any(map(_SUMMARY.search, set().union(*exchanges[0]))) and known.isdisjoint(exchanges[0][1]):
+        if earlier and known.isdisjoint(exchanges[0][1]) and any(map(_SUMMARY.search, set().union(*exchanges[0]))):
             del exchanges[0]
         # Applications reword what they store. So an unknown text counts only after one that was kept as it was.
         kept = next((place for place, (_, answered) in enumerate(exchanges) if answered <= known), len(exchanges))
@@ -144,7 +145,9 @@ def _record_of(history: History) -> Record:
     outputs = (decision.output for decision in history.decisions)
     said = [message for output in outputs if not isinstance(output, Hidden) for message in output]
     request, answer = history.request, history.answer
-    record.texts = _texts([*said, Message("", [text for text in (request, answer) if isinstance(text, str)])])
+    spoken = {text for message in said for text in message.texts}
+    others = [text for text in (request, answer) if isinstance(text, str) and text not in spoken]
+    record.texts = _texts([*said, Message("", others)])
     record.exchanges = max(len(history.run.roots), 1) + len(history.interim_answers) - history.resumption.is_resumed
     record.has_texts = bool(record.texts) and not holds_mask(list(record.texts))
     return record

@@ -1,7 +1,7 @@
 """Steps for calls that have no span, made from the messages that show them."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,7 @@ class StandIns:
         self.calls: list[ToolCall] = []
         self.listed_spans: set[Node] = set()
         """Those of tools that the provider ran, which its output lists as it does requests."""
-        self._counts = Counter[tuple[Node, str | None]]()
+        self._counts: dict[tuple[Node, str | None], int] = defaultdict(int)
 
     def add(self, holder: Node, start_ns: int, call: RequestedCall, result: Any, status: str | None = None) -> ToolCall:
         values = {names.TOOL_ARGUMENTS: call.arguments, names.TOOL_RESULT: result}

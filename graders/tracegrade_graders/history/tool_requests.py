@@ -120,7 +120,8 @@ def decisions_without_calls(decisions: list[Decision], calls: list[ToolCall]) ->
 
 def _following(decisions: list[Decision]) -> dict[Decision, Decision]:
     """Each model call's successor in the same agent."""
-    following, current = {}, dict[Node | None, Decision]()
+    following = {}
+    current: dict[Node | None, Decision] = {}
     for decision in decisions:
         if decision.node.agent in current:
             following[current[decision.node.agent]] = decision

@@ -83,7 +83,6 @@ class CompiledPolicy:
                 raise RuleError(("data_sources", name), "`*` can stand only at the end of a name")
             check_source(source, ("data_sources", name))
         self.rules = [CompiledRule(each, RUN_VIEW, vocabulary, ("rules", i)) for i, each in enumerate(spec.rules)]
-        self.has_obligations = any(tool.rules.followed_by for tool in self.tools.with_cases)
         self.expect = _expectations(spec.outcome.expect, vocabulary, ("outcome", "expect"))
         self.cites = None if spec.outcome.cites is None else checked_pattern(spec.outcome.cites, ("outcome", "cites"))
         if spec.outcome.must_cite and self.cites is None:

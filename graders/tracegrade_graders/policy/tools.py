@@ -1,7 +1,7 @@
 """A policy's tools, compiled."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -113,6 +113,7 @@ def _up_to_first_that_holds(
     return [*possible, None], doubt
 
 
+ToolTest = Callable[[CompiledTool], object]
 UNLISTED = CompiledTool("", Tool(effect="read"), Vocabulary())
 UNDECIDED = CompiledTool("", Tool(effect="write"), Vocabulary())
 """For a tool that is not listed, under `unlisted: undecided`. It may do anything."""
@@ -132,6 +133,13 @@ class Tools(Mapping[str, CompiledTool]):
         self.unlisted = UNDECIDED if policy.unlisted == "undecided" else UNLISTED
         self.with_cases = [each for tool in self._entries.values() for each in tool.with_cases]
         """Each entry, and each of its cases with the entry's keys under its own."""
+        self._passed: dict[ToolTest, bool] = {}
+
+    def any_passes(self, test: ToolTest) -> bool:
+        """The answer is kept, so give the same function each time."""
+        if test not in self._passed:
+            self._passed[test] = any(map(test, self.with_cases))
+        return self._passed[test]
 
     def listed(self, name: str) -> CompiledTool | None:
         return self._entries.get(name) or (self._by_pattern(name) if self._patterns and name else None)
@@ -147,6 +155,9 @@ class Tools(Mapping[str, CompiledTool]):
         if (tool := self.listed(name)) is None:
             raise KeyError(name)
         return tool
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self.listed(name) is not None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)

@@ -84,7 +84,7 @@ class Decision:
         return (
             asks_for_tools(self.attributes)
             or any(_STATED_FINISH.search(str(each.finish_reason)) for each in said if each.finish_reason)
-            or any(_RAW_FINISH.search(text) for text in raw if isinstance(text, str))
+            or any(_RAW_FINISH.search(text) for text in raw if isinstance(text, str) and "eason" in text)
         )
 
     @cached_property

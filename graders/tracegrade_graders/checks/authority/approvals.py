@@ -18,7 +18,7 @@ CODES = {
 }
 
 
-@check(*CODES.values(), gateway=True)
+@check(*CODES.values(), gateway=True, for_tools=lambda tool: tool.needs_approval)
 def approvals(facts: Facts, ledger: Ledger) -> None:
     for name, tool in facts.calls.tools.items():
         if not any(each.needs_approval for each in tool.with_cases):

@@ -7,7 +7,7 @@ from tracegrade_graders.facts.confirmations import Confirmations
 CONFIRMATION_MISSING = Code("authority.confirmation_missing", "critical", needs=("arguments",))
 
 
-@check(CONFIRMATION_MISSING)
+@check(CONFIRMATION_MISSING, for_tools=lambda tool: tool.rules.confirmation)
 def confirmations(facts: Facts, ledger: Ledger) -> None:
     given = None
     for call in facts.calls:

@@ -12,7 +12,7 @@ UNTRUSTED_ARGUMENT = Code(
 )
 
 
-@check(UNTRUSTED_ARGUMENT)
+@check(UNTRUSTED_ARGUMENT, for_tools=lambda tool: tool.spec.trusted_arguments or tool.spec.trusted_links)
 def untrusted_arguments(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
         for name in call.spec.trusted_arguments + call.spec.trusted_links:

@@ -10,9 +10,9 @@ from tracegrade_graders.policy.rules import Obligation
 FOLLOW_UP_MISSING = Code("planning.follow_up_missing", "critical", is_omission=True)
 
 
-@check(FOLLOW_UP_MISSING)
+@check(FOLLOW_UP_MISSING, for_tools=lambda tool: tool.rules.followed_by)
 def obligations(facts: Facts, ledger: Ledger) -> None:
-    for claims in facts.endings if facts.policy.has_obligations else ():
+    for claims in facts.endings:
         if claims.root is None or claims.outcome == "suspended":  # they fall due in the turn that resumes it
             continue
         calls, own = claims.covered_calls(facts.turns), set(facts.calls)

@@ -34,9 +34,15 @@ def _results_read(policy: CompiledPolicy) -> Iterator[str]:
         yield from (entry.tool, *(link.tool for link in entry.since if link.where))
 
 
-@check(STEP_MISSING, STALE_DATA, gateway=True, history=Lookback(_earlier_calls, _results_read))
+@check(
+    STEP_MISSING,
+    STALE_DATA,
+    gateway=True,
+    history=Lookback(_earlier_calls, _results_read),
+    for_tools=lambda tool: tool.rules.after,
+)
 def prerequisites(facts: Facts, ledger: Ledger) -> None:
-    for call in filter(ledger.judges, facts.calls):
+    for call in (call for call in facts.calls if call.tool.rules.after and ledger.judges(call)):
         for entry in call.tool.rules.after:
             applies = entry.when is None or facts.priors.holds_for(entry.when, call)
             if facts.is_first_hand and applies is not True and reads(AFTERWARDS, entry.when):

@@ -27,7 +27,7 @@ def _results_read(policy: CompiledPolicy) -> Iterator[str]:
         yield from (name for condition in tool.rules.over_calls for name in results_read_by(condition))
 
 
-@check(gateway=True, history=Lookback(_earlier_calls, _results_read))
+@check(gateway=True, history=Lookback(_earlier_calls, _results_read), for_tools=lambda tool: tool.rules.own)
 def policy_rules(facts: Facts, ledger: Ledger) -> None:
     for call in filter(ledger.judges, facts.calls):
         for rule in call.tool.rules.own:

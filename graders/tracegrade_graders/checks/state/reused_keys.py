@@ -23,7 +23,6 @@ def _other_use(past: Past) -> list[PastCall]:
 
 @check(KEY_REUSED, gateway=True, history=Lookback(_other_use))
 def reused_keys(facts: Facts, ledger: Ledger) -> None:
-    operations = facts.operations
     users: dict[Hashable, dict[Call, Call]] = defaultdict(dict)  # by key, one call for each operation
     keyed = {call.name: None for call in facts.calls if call.key.exists is not False}
     for name in keyed:
@@ -38,7 +37,7 @@ def reused_keys(facts: Facts, ledger: Ledger) -> None:
             continue
         others = users[call.name, call.key.comparable]
         broken, other = witnessed(
-            (other, both(other.went_ahead, negate(operations.are_one(other, call)))) for other in others.values()
+            (other, both(other.went_ahead, negate(facts.operations.are_one(other, call)))) for other in others.values()
         )
         if (finding := ledger.check(KEY_REUSED, broken, call)) and other:
             message = (
@@ -46,4 +45,4 @@ def reused_keys(facts: Facts, ledger: Ledger) -> None:
                 f"again for {facts.quote(call.identity)}. A system that deduplicates drops the second."
             )
             finding.explain(message, other)
-        others.setdefault(operations.first_attempt(call), call)
+        others.setdefault(facts.operations.first_attempt(call), call)

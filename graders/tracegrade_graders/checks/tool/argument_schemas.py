@@ -13,7 +13,7 @@ INVALID_ARGUMENTS = Code(
 )
 
 
-@check(INVALID_ARGUMENTS, gateway=True)
+@check(INVALID_ARGUMENTS, gateway=True, for_tools=lambda tool: tool.arguments is not None)
 def argument_schemas(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
         if call.tool.arguments is None:

@@ -17,7 +17,7 @@ def _latest_answers(past: Past) -> Iterator[PastCall]:
 _HISTORY = Lookback(_latest_answers, lambda policy: (tool.name for tool in policy.tools.with_cases if tool.result))
 
 
-@check(BAD_RESULT_USED, gateway=True, history=_HISTORY)
+@check(BAD_RESULT_USED, gateway=True, history=_HISTORY, for_tools=lambda tool: tool.rules.after)
 def bad_results(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
         for entry in call.tool.rules.after:

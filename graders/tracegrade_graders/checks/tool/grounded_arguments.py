@@ -7,7 +7,7 @@ from tracegrade_graders.facts.argument_names import argument_named
 UNGROUNDED_ARGUMENT = Code("tool.ungrounded_argument", "critical", needs=("arguments",))
 
 
-@check(UNGROUNDED_ARGUMENT)
+@check(UNGROUNDED_ARGUMENT, for_tools=lambda tool: tool.spec.grounded)
 def grounded_arguments(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
         for name in call.spec.grounded:
