@@ -2,9 +2,9 @@
 
     python benchmarks/long_chat.py [--only grade|serve] [--turns 200] [--window MESSAGES]
 
-Each turn is a trace with one tool call, and both of its model spans repeat the history. One turn in ten makes up an
-order's id, which is then looked for in all that was said. Idle is the peak for a chat of two turns. The service is sent
-ten turns at a time, each lot once those before have their verdicts.
+Each turn is a trace with one tool call, and both of its model spans repeat the history. Each call has ids from the
+first turn, and one in ten has a made-up id, so all that was said is searched. Idle is the peak for a chat of two turns.
+The service is sent ten turns at a time, each lot once those before have their verdicts.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 from ingest import serving
@@ -30,7 +31,7 @@ POLICY = """
 name: chat
 evidence: {authorization: none, receipt: optional}
 tools:
-  get_order: {effect: read, grounded: [order_id]}
+  get_order: {effect: read, grounded: [order_id, customer_id, address_id, card_id]}
 """
 INPUT, OUTPUT, OPERATION = "gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.operation.name"
 SECOND_NS = 10**9
@@ -48,21 +49,24 @@ def message(role: str, **part: Any) -> dict[str, Any]:
     return {"role": role, "parts": [part]}
 
 
+def prose(rng: random.Random, words: int) -> str:
+    return " ".join("".join(rng.choices(ascii_lowercase, k=rng.randrange(2, 7))) for _ in range(words))
+
+
 def chat(name: str, turns: int, window: int) -> Chat:
-    rng, history, traces = random.Random(name), list[dict[str, Any]](), []
+    rng, traces = random.Random(name), []
+    history = [message("system", type="text", content=prose(rng, 1000))]
+    account = {key: f"A-{rng.randrange(10**6)}" for key in ("customer_id", "address_id", "card_id")}
     began = time.time_ns() - 10 * turns * SECOND_NS
     for number in range(1, turns + 1):
         order, call_id = f"O-{rng.randrange(10**6)}", f"call_{number}"
         arguments = {"order_id": order if number % FAULTY_EVERY else f"X-{rng.randrange(10**6)}"}
-        result = {"status": "shipped", "days": rng.randrange(9)}
-        asked = message("user", type="text", content=f"Thank you. And where is my order {order} now?")
+        arguments |= account if number > 1 else {}
+        result = {"status": "shipped"} if number > 1 else account
+        asked = message("user", type="text", content=f"Where is {order}? {prose(rng, 2)}")
         request = message("assistant", type="tool_call", id=call_id, name="get_order", arguments=arguments)
         returned = message("tool", type="tool_call_response", id=call_id, response=result)
-        answer = message(
-            "assistant",
-            type="text",
-            content=f"Your order {order} is on its way, and the courier will write before it comes.",
-        )
+        answer = message("assistant", type="text", content=f"{order} is on its way.")
         history += [asked, request, returned, answer]
         call = {"name": "get_order", "call.id": call_id, "call.arguments": arguments, "call.result": result}
         steps: list[dict[str, Any]] = [

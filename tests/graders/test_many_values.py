@@ -93,6 +93,7 @@ def test_the_index_finds_what_reading_finds(texts, forms):
     texts = [" ".join([text] * 3) for text in texts]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_search, "_SCANS_OF_FEW", 0)
+        patch.setattr(text_search, "_SHORT", 0)
         indexed, first = Texts(texts), Texts(texts[:1])
     for form in [*forms, *(text[1:9] for text in texts), *(" ".join(text.split()[:3]) or "a" for text in texts)]:
         places = [list(places_of((form,), text)) for text in texts]

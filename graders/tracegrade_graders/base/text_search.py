@@ -1,6 +1,7 @@
 """Whether a value stands in a text on its own, and not merely as a part of another word, id or address."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
@@ -25,6 +26,7 @@ _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b"
 _ACCOUNT = re.compile(r"(?=.*[a-z])(?=(?:\D*\d){6})[a-z0-9]{12,}", re.IGNORECASE)
 _UNKNOWN_PART = "_credential_"
 _FEW_TEXTS, _SCANS_OF_FEW, _SCANS_OF_MANY = 32, 128, 32
+_SHORT = 2048  # characters, which are read through faster than an index answers
 
 
 def splits_a_word(text: str, start: int, end: int) -> bool:
@@ -99,7 +101,9 @@ class Texts:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
-        self._scans_left = _SCANS_OF_MANY if len(texts) > _FEW_TEXTS else _SCANS_OF_FEW
+        self._scans_left = _SCANS_OF_MANY
+        if len(texts) <= _FEW_TEXTS:
+            self._scans_left = sys.maxsize if sum(map(len, texts)) < _SHORT else _SCANS_OF_FEW
         self._index: WordIndex | None = None
 
     def may_hold(self, forms: tuple[str, ...]) -> bool:
