@@ -159,7 +159,7 @@ class History(Course):
                 for node in self.run.subtree(root)
             )
             if (agent is root or is_wrapped) and not has_successors and names.OUTPUT_MESSAGES in agent.attributes:
-                return final_text(read_messages(agent.attributes[names.OUTPUT_MESSAGES], "assistant"))
+                return final_text(self._output_of(agent))
         last = max(self._speakers(root), key=lambda decision: decision.node.at, default=None)
         if last is None or (last.node.span.status == "Error" and isinstance(last.output, Hidden)):
             return None
@@ -167,6 +167,14 @@ class History(Course):
             given = last.answers[-1].arguments
             return given if isinstance(given, Hidden) else text_of(list(scalars(given)))
         return None if last.requested else final_text(last.output)
+
+    def _output_of(self, agent: Node) -> list[Message] | Hidden:
+        """Most agents repeat that of their last model call."""
+        output = agent.attributes[names.OUTPUT_MESSAGES]
+        last = self.decisions[-1] if self.decisions else None
+        if last and type(output) is str and output == last.attributes.get(names.OUTPUT_MESSAGES):
+            return last.output
+        return read_messages(output, "assistant")
 
     @cached_property
     def _agents_by_root(self) -> dict[Node | None, list[Node]]:
