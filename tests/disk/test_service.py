@@ -1,6 +1,8 @@
 """The service on a disk that fills up in the middle of the engine's writes, and under a kill there."""
 
 import signal
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -9,6 +11,7 @@ from support.faulty_disk import NEVER, FaultyDisk
 from support.server import serving, wait_until
 from support.traffic import Traffic
 from support.workplace import in_store
+from tracegrade.common.data_folder import DataFolder
 
 
 def test_no_span_is_acknowledged_that_was_cut_short(library, tmp_path, policy):
@@ -50,3 +53,17 @@ def test_the_demo_leaves_a_store_that_opens(kind, code, library, tmp_path):
     )
     assert (done.code, "Traceback" in done.err) == (code, False), done.err
     assert in_store(tmp_path / "disk/data")
+
+
+def test_a_worker_reads_its_redaction_key_on_a_full_disk(library, tmp_path):
+    disk, folder = FaultyDisk(library, tmp_path / "disk", "full", NEVER), DataFolder(tmp_path / "disk/data")
+    folder.create()
+    key = folder.redaction_key()
+    disk.fill()
+    program = (
+        "import sys; from tracegrade.config.settings import Settings; "
+        "from tracegrade.worker.redaction_key import redaction_key; "
+        "print(redaction_key(Settings(data=sys.argv[1])).decode())"
+    )
+    done = subprocess.run([*disk.launcher, sys.executable, "-c", program, folder.path], capture_output=True, text=True)
+    assert done.stdout.strip() == key, done.stderr
