@@ -68,6 +68,7 @@ _HEDGES_SENTENCE = re.compile(
     rf"\b(?:{_TURNS_BACK}|instead|maybe|perhaps|tomorrow|later|next (?:week|month)|nicht|pas|half|wrong|"
     r"(?<!know )(?:if|once|after|when)(?! (?:you (?:can|could|would|don't mind)\b|will\b))|first(?! \w))\b"
     r"|, (?:only|just) (?!to\b)|\bkeep (?:it|them)\b"
+    r"|\b(?:what|how much|why|which)\b[^,]{0,200}\?$"  # "Yes, what is the fee?"
 )
 _HEDGES_MESSAGE = re.compile(
     rf"^(?:(?:oh|ah|well|hmm),? )?(?:{_TURNS_BACK}|actually|make (?:it|that)|if it)\b|\b(?:second thought|"

@@ -90,6 +90,7 @@ REPLIES = {
     UNCLEAR: [
         *("Yes, but only half.", "Yes, if it is free.", "Yes. Actually, make it 20.", "Refund it to my other card."),
         "That's okay, thanks.",
+        *("Yes, what is the fee?", "Sure, how much would I get?"),
         *("Hmm.", "No, go ahead.", "Go ahead tomorrow.", "Okay. What would it cost?", "Cancel that."),
         *('My wife said "yes" to me once.', "Before you go ahead, tell me the fee.", "I might proceed."),
         *("Okay, I'll think about it.", "Fine. Keep it.", "Ok, give me a minute", "It's fine, no need.", "Yeah right"),
