@@ -1,9 +1,9 @@
-"""Reads from a store of 10 million spans, beside the same from one of 1 million. Exits 1 above twice the time.
+"""Reads from 10 million spans over 30 days, beside the same from 1 million over 3. Exits 1 above twice the time.
 
     python benchmarks/queries.py [--small 1000000] [--large 10000000]
 
 A thousand runs are really ingested and graded. SQL then copies their spans, verdicts and index entries under new ids
-and earlier arrival times. The two stores are served at once and asked in turn, over HTTP, each time for another run.
+and earlier times. The two stores are served at once and asked in turn, over HTTP, each time for another run or period.
 """
 
 import argparse
@@ -15,25 +15,46 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ingest import Service, deliver, serving
-from workload import CALLS, POLICY, SPANS_PER_RUN, as_request, make_runs
+from workload import CALLS, FAULTS, POLICY, SPANS_PER_RUN, as_request, make_runs
 
 from tracegrade_store.engine.database import Database
 
-CEILING, GRADED_RUNS, COPIES_PER_INSERT, SAMPLES, PAGE = 2, 1000, 10, 100, 50
+CEILING, GRADED_RUNS, COPIES_PER_INSERT, PAGE, SMALL_DAYS = 2, 1000, 10, 50, 3
 _NEW_ID = "lower(hex(MD5(concat({}, toString(copy)))))"
-_EARLIER = "{0} - toIntervalMinute(copy) AS {0}"
 _NEW_RUN = _NEW_ID.format("run_id")
-_REPLACED = {
-    "spans": f"{_NEW_ID.format('TraceId')} AS TraceId, {_EARLIER.format('ArrivedAt')}",
-    "run_keys": f"{_NEW_RUN} AS run_id, {_EARLIER.format('received_at')}",
-    "run_states": f"{_NEW_RUN} AS run_id, [{_NEW_RUN}] AS trace_ids, replaceAll(body, run_id, {_NEW_RUN}) AS body,"
-    f" {_EARLIER.format('received_at')}",
-}
 _UNALIASED = {"prefer_column_name_to_alias": 1, "max_memory_usage": 0}
+
+
+class Timeline(NamedTuple):
+    """Each copy of the runs is spread evenly over a period of its own, just before that of the last copy."""
+
+    end: datetime
+    seconds_per_copy: int
+
+    def start_of(self, copy: int) -> datetime:
+        return self.end - timedelta(seconds=copy * self.seconds_per_copy)
+
+    def of(self, run_id: str) -> str:
+        """In SQL, when a run of the copy `copy` began and arrived."""
+        seconds = f"{int(self.end.timestamp())} - copy * {self.seconds_per_copy}"
+        return f"toDateTime64({seconds} + cityHash64({run_id}) % {self.seconds_per_copy}, 9, 'UTC')"
+
+
+def replacements(timeline: Timeline) -> dict[str, str]:
+    """The workload has no keys, records or conversations, so each copy of a run gets one of each."""
+    run = f"{_NEW_RUN} AS run_id, {timeline.of('run_id')} AS received_at"
+    return {
+        "spans": f"{_NEW_ID.format('TraceId')} AS TraceId, {timeline.of('TraceId')} AS ArrivedAt,"
+        f" {timeline.of('TraceId')} AS Timestamp",
+        "run_keys": f"{run}, if(kind = 'conversation', 'chat-' || {_NEW_RUN}, key) AS key",
+        "run_states": f"{run}, [{_NEW_RUN}] AS trace_ids, replaceAll(body, run_id, {_NEW_RUN}) AS body,"
+        f" ['key-' || {_NEW_RUN}, 'record-' || {_NEW_RUN}] AS effect_ids, 'chat-' || {_NEW_RUN} AS conversation_id",
+    }
 
 
 def grade_originals(folder: Path) -> list[str]:
@@ -48,12 +69,15 @@ def grade_originals(folder: Path) -> list[str]:
     return [run.id for run in runs]
 
 
-def multiply(folder: Path, run_ids: list[str], copies: range) -> None:
+def multiply(folder: Path, run_ids: list[str], copies: range, timeline: Timeline) -> None:
     with Database.embedded(next(folder.rglob("tracegrade.lock")).parent) as db, db.client(_UNALIASED) as client:
-        for table, replaced in _REPLACED.items():
+        for table, replaced in replacements(timeline).items():
             key = "TraceId" if table == "spans" else "run_id"
             originals = f"SELECT * FROM {table} WHERE {key} IN {run_ids}"
             client.command(f"CREATE OR REPLACE TABLE originals ENGINE = Memory AS {originals}")
+            if table == "run_keys":
+                turns = "SELECT * REPLACE ('conversation' AS kind) FROM originals WHERE originals.kind = 'time'"
+                client.command(f"INSERT INTO originals {turns}")
             for first in copies[::COPIES_PER_INSERT]:
                 client.command(
                     f"INSERT INTO {table} SELECT originals.* REPLACE ({replaced}) FROM originals"
@@ -70,16 +94,24 @@ def wait_for_merges(service: Service) -> None:
         time.sleep(1)
 
 
-def milliseconds(service: Service, path: str, is_right: Callable[[Any], bool]) -> float:
+def milliseconds(service: Service, path: str, is_right: Callable[[Any], bool], query: str = "") -> float:
     began = time.perf_counter()
-    reply = service.http.get(f"/api/v1/{path}")
+    url = f"/api/v1/{path}"
+    reply = service.http.post(url, json={"query": query}) if query else service.http.get(url)
     spent = time.perf_counter() - began
     if not is_right(reply.raise_for_status().json()):
         sys.exit(f"{path} answered {reply.text[:300]}")
     return spent * 1000
 
 
-def sample(service: Service, run_id: str) -> dict[str, float]:
+def sample(service: Service, run_id: str, start: datetime, runs_a_day: float) -> dict[str, float]:
+    def search(query: str) -> float:
+        return milliseconds(service, f"runs?{query}", lambda page: [run["run_id"] for run in page["runs"]] == [run_id])
+
+    def is_about(found: int, expected: float) -> bool:
+        return abs(found - expected) < 6 * expected**0.5
+
+    since, an_hour_on, a_day_on = (f"{start + timedelta(hours=hours):%Y-%m-%dT%H:%M:%S}" for hours in (0, 1, 24))
     return {
         "a run's verdict": milliseconds(service, f"runs/{run_id}", lambda found: len(found["steps"]) == CALLS),
         "a run's spans": milliseconds(service, f"tree/{run_id}", lambda found: len(found["tree"]) == SPANS_PER_RUN),
@@ -88,6 +120,22 @@ def sample(service: Service, run_id: str) -> dict[str, float]:
             f"runs?status=FAIL&limit={PAGE}",
             lambda page: [run["status"] for run in page["runs"]] == ["FAIL"] * PAGE,
         ),
+        "a day's overview": milliseconds(
+            service,
+            f"overview?since={since}&until={a_day_on}",
+            lambda found: is_about(sum(found["totals"].values()), runs_a_day) and len(found["findings"]) == len(FAULTS),
+        ),
+        "a search by key": search(f"any_id=key-{run_id}"),
+        "by record": search(f"any_id=record-{run_id}"),
+        "by conversation": search(f"any_id=chat-{run_id}"),
+        "a conversation's runs": search(f"conversation_id=chat-{run_id}"),
+        "an hour of a service": milliseconds(
+            service,
+            "sql",
+            lambda found: is_about(found["rows"][0][0] / SPANS_PER_RUN, runs_a_day / 24),
+            "SELECT count(), max(Duration) FROM otel_traces"
+            f" WHERE ServiceName = 'support' AND Timestamp >= '{since}' AND Timestamp < '{an_hour_on}'",
+        ),
     }
 
 
@@ -95,30 +143,35 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--small", type=int, default=10**6, help="spans")
     parser.add_argument("--large", type=int, default=10**7, help="spans")
+    parser.add_argument("--samples", type=int, default=100)
     options = parser.parse_args()
     few, many = (round(spans / (GRADED_RUNS * SPANS_PER_RUN)) for spans in (options.small, options.large))
     if not 2 <= few < many:
         parser.error(f"--small must be at least {2 * GRADED_RUNS * SPANS_PER_RUN}, and --large above it")
     rng = random.Random(0)
+    timeline = Timeline(datetime.now(UTC).replace(microsecond=0), SMALL_DAYS * 86400 // (few - 1))
+    runs_a_day = GRADED_RUNS * 86400 / timeline.seconds_per_copy
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         run_ids = grade_originals(Path(small))
-        multiply(Path(small), run_ids, range(1, few))
+        multiply(Path(small), run_ids, range(1, few), timeline)
         shutil.copytree(small, large, symlinks=True, dirs_exist_ok=True)
-        multiply(Path(large), run_ids, range(few, many))
+        multiply(Path(large), run_ids, range(few, many), timeline)
 
-        def any_run(copies: int) -> str:
-            return hashlib.md5(f"{rng.choice(run_ids)}{rng.randrange(1, copies)}".encode()).hexdigest()
+        def any_sample(service: Service, copies: int) -> dict[str, float]:
+            run_id = hashlib.md5(f"{rng.choice(run_ids)}{rng.randrange(1, copies)}".encode()).hexdigest()
+            first, last = timeline.start_of(copies - 1), timeline.end - timedelta(days=1)
+            return sample(service, run_id, first + rng.random() * (last - first), runs_a_day)
 
         with serving(small, "--roles", "collector,api") as first, serving(large, "--roles", "collector,api") as second:
             for service in (first, second):
                 wait_for_merges(service)
                 print(f"{service.count('spans'):,} spans of {service.count('verdicts'):,} runs")
-            samples = [(sample(first, any_run(few)), sample(second, any_run(many))) for _ in range(SAMPLES)]
+            samples = [(any_sample(first, few), any_sample(second, many)) for _ in range(options.samples)]
     ratios = []
     for name in samples[0][0]:
         before, after = (statistics.median(times[name] for times in side) for side in zip(*samples, strict=True))
         ratios.append(after / before)
-        print(f"  {name:20} {before:5.1f} ms, then {after:5.1f} ms  {ratios[-1]:.2f}x (ceiling {CEILING})")
+        print(f"  {name:22} {before:5.1f} ms, then {after:5.1f} ms  {ratios[-1]:.2f}x (ceiling {CEILING})")
     return int(max(ratios) > CEILING)
 
 

@@ -41,6 +41,8 @@ class Cluster:
         """What a cluster runs in place of one statement. `schema` is those of all migrations."""
         verb, name, rest = statement.verb, statement.name, statement.rest
         front = f"{verb} {quote_identifier(self.database)}.{name} {self.everywhere}"
+        if statement.action is Action.TUNE:
+            return [f"{verb} {self.stored(name)}{rest}"]
         if statement.action is Action.ADD_COLUMN and any(each.name == name and _engine(each) for each in schema):
             # The shards first: a Distributed table reads and writes each column that it has.
             return [f"{verb} {self.stored(name)}{rest}", front + rest]

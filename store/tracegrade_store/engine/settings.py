@@ -48,6 +48,7 @@ FOR_SOME_CALLS = frozenset(
         *("optimize_move_to_prewhere", "optimize_on_insert", "optimize_use_implicit_projections"),
         *("optimize_use_projections", "output_format_json_escape_forward_slashes"),
         *("query_plan_enable_optimizations", "query_plan_merge_filters", "query_plan_optimize_prewhere", "readonly"),
+        *("ignore_data_skipping_indices", "use_skip_indexes_if_final_exact_mode"),
     }
 )
 """What callers set besides. A server must let these change. A test fails for one that is missing here."""

@@ -11,6 +11,8 @@ class Action(Enum):
     CREATE = auto()
     ADD_COLUMN = auto()
     REDEFINE_VIEW = auto()
+    TUNE = auto()
+    """Changes how rows are kept and found, and none of them."""
 
 
 _FORMS = (
@@ -18,6 +20,8 @@ _FORMS = (
     (Action.ADD_COLUMN, r"(ALTER TABLE) (\w+)(\s+ADD COLUMN IF NOT EXISTS\s.*)"),
     (Action.REDEFINE_VIEW, r"(CREATE OR REPLACE VIEW) (\w+)(\s.*)"),
     (Action.REDEFINE_VIEW, r"(ALTER TABLE) (\w+)(\s+MODIFY QUERY\s.*)"),
+    (Action.TUNE, r"(ALTER TABLE) (\w+)(\s+ADD (?:INDEX|PROJECTION) IF NOT EXISTS\s.*)"),
+    (Action.TUNE, r"(ALTER TABLE) (\w+)(\s+(?:MATERIALIZE (?:INDEX|PROJECTION)|MODIFY SETTING)\s.*)"),
 )
 _SECOND_CHANGE = re.compile(r",\s*(ADD|CLEAR|COMMENT|DELETE|DROP|MATERIALIZE|MODIFY|RENAME|UPDATE)\s", re.IGNORECASE)
 _NESTED_COLUMN = re.compile(r"\s+ADD COLUMN IF NOT EXISTS\s+`?\w+\.")
@@ -43,6 +47,8 @@ def parse(text: str) -> Statement:
             statement = Statement(action, *found.groups())
             if action is Action.ADD_COLUMN:
                 _check_column(statement)
+            if action is Action.TUNE and _SECOND_CHANGE.search(statement.rest):
+                raise _refusal("A statement for an index, a projection or settings can change nothing else", text)
             return statement
     raise _refusal("A migration cannot hold this statement", text)
 

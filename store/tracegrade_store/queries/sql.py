@@ -12,6 +12,8 @@ from tracegrade_store.queries.tenants import row_filters
 __all__ = ["QueryLimits", "QueryRefused", "QueryResult", "run_query"]
 
 _TIMEOUT, _OUT_OF_MEMORY, _RESULT_TOO_LARGE = 159, 241, 396
+UNSAFE_INDEXES = ("by_id", "by_question", "by_revision", "by_time")
+"""Not on their table's sorting key, so they can choose a row without the one that replaces it."""
 
 
 class QueryLimits(NamedTuple):
@@ -60,5 +62,8 @@ def _settings(limits: QueryLimits) -> Settings:
         "max_memory_usage": limits.memory_bytes,
         "max_result_rows": limits.result_rows,
         "max_result_bytes": limits.result_bytes,
+        # `otel_traces` sets the first itself, which `readonly` would undo.
+        "use_skip_indexes_if_final_exact_mode": 0,
+        "ignore_data_skipping_indices": ", ".join(UNSAFE_INDEXES),
         "readonly": 1,  # last, since it forbids any later setting
     }

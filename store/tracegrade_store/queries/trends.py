@@ -9,11 +9,23 @@ from pydantic import BaseModel
 
 from tracegrade_store.engine.database import Database
 from tracegrade_store.verdicts.reading import HAS_CODE, RunFilter, conditions_of
+from tracegrade_store.verdicts.run_states import INT64_MAX
 
 MOST_BUCKETS, MOST_GROUPS = 72, 50
 _STEPS = (10, 30, 60, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400)
 _STATUSES = ", ".join(f"countIf(status = '{status}')" for status in ("PASS", "FAIL", "INCONCLUSIVE", "PENDING"))
 _ARRIVAL = "toUnixTimestamp64Micro(received_at) / 1e6"
+MOST_SORTED = 500_000  # rows that a query may hold in memory; FINAL holds none
+_IN_PERIOD = (
+    "run_states WHERE received_at >= fromUnixTimestamp64Nano({since_ns:Int64})"
+    " AND received_at < fromUnixTimestamp64Nano({end_ns:Int64})"
+)
+# FINAL cannot use the projection `by_arrival`. A run keeps its time of arrival, so its rows lie in one period.
+_LATEST_IN_PERIOD = (
+    "(SELECT received_at, run_id, state, if(state = 'pending', 'PENDING', verdict) AS status, agent, agent_version,"
+    f" tenant_id, user_id, remarks FROM {_IN_PERIOD} ORDER BY revision DESC LIMIT 1 BY run_id)"
+)
+_PROJECTED = {"since_ns", "until_ns", "status", "code", "suspected", "agent", "agent_version", "tenant_id", "user_id"}
 
 Row = TypeVar("Row", bound=BaseModel)
 
@@ -95,11 +107,18 @@ class _Runs:
     def __init__(self, db: Database, wanted: RunFilter, *more: str, **values: Any) -> None:
         conditions, self._values = conditions_of(wanted)
         self._db, self._wanted = db, wanted
-        self._values |= values
+        self._values |= values | {"end_ns": INT64_MAX if wanted.until_ns is None else wanted.until_ns}
         self.where = " AND ".join([*conditions, *more])
+        self._source = _LATEST_IN_PERIOD if self._fits_projection() else "run_states FINAL"
+
+    def _fits_projection(self) -> bool:
+        asked = {name for name, value in vars(self._wanted).items() if value is not None and value is not False}
+        if "since_ns" not in asked or not asked <= _PROJECTED:
+            return False
+        return bool(self._db.rows(f"SELECT count() <= {MOST_SORTED} FROM {_IN_PERIOD}", self._values)[0][0])
 
     def rows(self, columns: str, rest: str = "", join: str = "") -> list[tuple[Any, ...]]:
-        return self._db.rows(f"SELECT {columns} FROM run_states FINAL {join} WHERE {self.where} {rest}", self._values)
+        return self._db.rows(f"SELECT {columns} FROM {self._source} {join} WHERE {self.where} {rest}", self._values)
 
     def by_time(self, counts: str, width: int) -> tuple[int, list[tuple[Any, ...]]]:
         """The step in seconds, and the counts and start of each bucket, empty ones too."""

@@ -116,6 +116,16 @@ _OR_ROOTLESS = {
     for name in ("agent", "agent_version")
 }
 _NEWEST_FIRST = "ORDER BY received_at DESC, run_id DESC"
+MOST_CANDIDATES = 2000
+# Without FINAL, so that the index `by_id` is used. A run that no longer has the id is sorted out afterwards.
+_WITH_ID = (
+    "SELECT run_id FROM run_states WHERE hasAny(arrayConcat(effect_ids, [conversation_id, task_id, trial_id, user_id,"
+    " tenant_id, substringIndex(run_id, '/', -1)]), {ids:Array(String)})"
+)
+_WITH_PREFIX = (
+    "SELECT run_id FROM run_states WHERE startsWith(run_id, {id:String}) OR startsWith(run_id, lower({id:String}))"
+    " UNION ALL SELECT run_id FROM run_keys WHERE kind = 'trace' AND startsWith(key, lower({id:String}))"
+)
 
 
 def _time(nanoseconds: int) -> datetime:
@@ -204,13 +214,17 @@ def summaries_of(db: Database, run_ids: Collection[str]) -> list[RunSummary]:
 def list_runs(db: Database, wanted: RunFilter, limit: int) -> tuple[list[RunSummary], Position | None]:
     """A page, and where the next one starts.
 
-    The newest entries of the time index usually fill the page, at a cost that does not grow with the table.
-    When they do not, the whole table is scanned.
+    An id that few runs have leads to them. Otherwise the newest entries of the time index usually fill the page, at a
+    cost that does not grow with the table. When they do not, the whole table is scanned.
     """
     matching, values = conditions_of(wanted)
     if wanted.conversation_id:  # its own index holds few runs, wherever they lie in time
         keyed = "run_id IN (SELECT run_id FROM run_keys WHERE kind = 'conversation' AND key = {conversation_id:String})"
         return _page(_summaries(db, [*matching, keyed], values, limit + 1), limit)
+    if (ids := _candidates(db, wanted)) is not None:
+        return _page(
+            _summaries(db, [*matching, "run_id IN {ids:Array(String)}"], values | {"ids": ids}, limit + 1), limit
+        )
     in_time = [condition for name, condition in _BY_TIME.items() if name in values]
     index = ["kind = 'status' AND key = {status:String}" if wanted.status else "kind = 'time' AND key = ''", *in_time]
     most = 2 * limit + 10
@@ -227,6 +241,21 @@ def list_runs(db: Database, wanted: RunFilter, limit: int) -> tuple[list[RunSumm
     if len(found) <= limit and len(newest) == most:
         found = _summaries(db, matching, values, limit + 1)
     return _page(found, limit)
+
+
+def _candidates(db: Database, wanted: RunFilter) -> list[str] | None:
+    """Some runs, among which are all that have the id that is sought. None if there is no such id, or they are many."""
+    if text := wanted.any_id:
+        query = f"{_WITH_PREFIX} UNION ALL {_WITH_ID}"
+    elif text := wanted.id_prefix:
+        query = _WITH_PREFIX
+    elif text := wanted.task_id or wanted.user_id:
+        query = _WITH_ID
+    else:
+        return None
+    values = {"id": text, "ids": [text, text.rpartition("/")[2]]}
+    rows = db.rows(f"SELECT DISTINCT run_id FROM ({query}) LIMIT {MOST_CANDIDATES + 1}", values)
+    return [run_id for (run_id,) in rows] if len(rows) <= MOST_CANDIDATES else None
 
 
 def _page(found: list[tuple[RunSummary, Position]], limit: int) -> tuple[list[RunSummary], Position | None]:

@@ -1,0 +1,143 @@
+"""Counts, searches and periods read a small part of a store of many days, and give what a scan would."""
+
+import shutil
+import uuid
+from dataclasses import replace
+from unittest.mock import patch
+
+import pytest
+
+from tracegrade_store.engine import migrate
+from tracegrade_store.engine.database import Database
+from tracegrade_store.engine.deleting import delete
+from tracegrade_store.queries import trends
+from tracegrade_store.queries.sql import UNSAFE_INDEXES, run_query
+from tracegrade_store.verdicts import reading
+from tracegrade_store.verdicts.reading import RunFilter, list_runs
+
+DAYS, RUNS, BEGAN = 10, 20_000, 1_700_006_400
+ID = "lower(hex(MD5(toString(number))))"
+TIME = f"toDateTime64({BEGAN} + intDiv(number * {DAYS * 86400}, {RUNS}), 9, 'UTC')"
+SECOND_DAY = RunFilter(since_ns=(BEGAN + 86400) * 10**9, until_ns=(BEGAN + 2 * 86400) * 10**9)
+AN_HOUR = (
+    "SELECT count() FROM otel_traces WHERE ServiceName = 'shop'"
+    f" AND Timestamp >= toDateTime({BEGAN}) AND Timestamp < toDateTime({BEGAN + 3600})"
+)
+
+
+def add_runs(db, numbers, revision=1, state="published", verdict="PASS", record="record"):
+    db.command(
+        "INSERT INTO run_states (run_id, revision, state, verdict, received_at, trace_ids, tenant_id, user_id, task_id,"
+        f" conversation_id, effect_ids, remarks) SELECT {ID}, {revision}, '{state}', '{verdict}', {TIME}, [{ID}],"
+        " 'north', concat('user-', number), concat('task-', number), concat('chat-', number),"
+        f" [concat('{record}-', number)], [('{'finding' if verdict == 'FAIL' else 'gap'}', 'a.b', 'error', [], '', [])]"
+        f" FROM numbers({numbers})"
+    )
+
+
+def add_spans(db, numbers, late_seconds=0):
+    db.command(
+        "INSERT INTO spans (TraceId, Timestamp, ArrivedAt, ServiceName, Tenant)"
+        f" SELECT {ID}, {TIME}, {TIME} + {late_seconds}, 'shop', 'north' FROM numbers({numbers})"
+    )
+
+
+@pytest.fixture(scope="module", params=["server", "cluster"])
+def db(request, tmp_path_factory):
+    """Most of its rows were stored before the indexes were added."""
+    is_cluster, earlier = request.param == "cluster", tmp_path_factory.mktemp("migrations")
+    base = request.getfixturevalue("cluster_url" if is_cluster else "clickhouse_url")
+    url = f"{base}/test_{uuid.uuid4().hex}{'?cluster=lone' * is_cluster}"
+    for file in sorted(migrate.FOLDER.glob("*.sql"))[:14]:
+        shutil.copy(file, earlier)
+    with patch.object(migrate, "FOLDER", earlier), Database.server(url) as db:
+        add_runs(db, RUNS)
+        add_spans(db, RUNS)
+    with Database.server(url) as db:
+        for table in ("run_states", "spans"):
+            db.command(f"ALTER TABLE {db.stored(table)} DELETE WHERE 0 SETTINGS mutations_sync = 2")  # waits its turn
+            db.command(f"SYSTEM STOP MERGES {db.cluster.shard_database if db.cluster else db.name}.{table}")
+        add_runs(db, "2000, 10", revision=2, verdict="FAIL", record="other")
+        add_runs(db, "2010, 5", revision=2, state="retired")
+        add_spans(db, 10, late_seconds=5 * 86400)
+        yield db
+
+
+def at_most(db, rows):
+    """The engine refuses any query that would read more."""
+    client = db.client
+    return patch.object(
+        db, "client", lambda settings=None, **more: client({"max_rows_to_read": rows, **(settings or {})}, **more)
+    )
+
+
+def test_a_days_overview_counts_each_run_once_as_it_is_now(db):
+    with at_most(db, RUNS // 4):
+        found = trends.overview(db, SECOND_DAY, None)
+    assert (found.totals.passed, found.totals.failed, found.findings[0].runs) == (1985, 10, 10)
+    assert found == trends.overview(db, replace(SECOND_DAY, condition="true"), None)
+
+
+@pytest.mark.parametrize("more", [{"status": "PASS"}, {"code": "a.b", "tenant_id": "north"}, {"task_id": "task-2001"}])
+def test_a_filter_sees_only_a_runs_latest_state(db, more):
+    wanted = replace(SECOND_DAY, **more)
+    scanning = replace(wanted, condition="true")
+    assert trends.overview(db, wanted, None) == trends.overview(db, scanning, None)
+    assert trends.blast_radius(db, "a.b", wanted) == trends.blast_radius(db, "a.b", scanning)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "users"),
+    [
+        *((RunFilter(any_id=text), ["user-7"]) for text in ("record-7", "chat-7", "task-7", "user-7", "8F14E45FCE")),
+        (RunFilter(task_id="task-7"), ["user-7"]),
+        (RunFilter(id_prefix="8f14e45fce"), ["user-7"]),
+        (RunFilter(any_id="record-7", tenant_id="south"), []),
+        (RunFilter(any_id="other-2001"), ["user-2001"]),
+        (RunFilter(any_id="record-2001"), []),
+        (RunFilter(any_id="record-2011"), []),
+    ],
+)
+def test_a_search_finds_the_runs_that_have_the_id_now(db, wanted, users):
+    with at_most(db, RUNS // 4):
+        assert [run.user_id for run in list_runs(db, wanted, 5)[0]] == users
+
+
+@pytest.mark.parametrize(("tenant", "spans"), [(None, 84), ("north", 84), ("south", 0)])
+def test_an_hour_of_spans_has_each_once(db, tenant, spans):
+    with at_most(db, RUNS // 4):
+        assert run_query(db, AN_HOUR, tenant=tenant).rows == [[spans]]
+
+
+def test_the_view_needs_no_setting_from_its_reader(db):
+    with at_most(db, RUNS // 4):
+        assert db.rows(AN_HOUR) == [(84,)]
+
+
+def test_no_index_shows_a_caller_a_row_that_was_replaced(db):
+    assert run_query(db, "SELECT count() FROM run_states FINAL WHERE revision < 2").rows == [[RUNS - 15]]
+
+
+def test_the_indexes_of_spans_are_on_its_sorting_key_and_sql_ignores_all_others(database):
+    found = database.rows(
+        "SELECT i.name, i.expr, t.sorting_key FROM system.data_skipping_indices AS i"
+        " JOIN system.tables AS t ON t.database = i.database AND t.name = i.table WHERE i.database = currentDatabase()"
+    )
+    unsafe = {name for name, expression, key in found if expression not in key.split(", ")}
+    assert unsafe == set(UNSAFE_INDEXES)
+    assert not database.rows(
+        "SELECT 1 FROM system.data_skipping_indices WHERE table = 'spans' AND name IN {names:Array(String)}",
+        {"names": [*unsafe]},
+    )
+
+
+def test_a_deleted_run_leaves_the_counts(database):
+    add_runs(database, "0, 4000")
+    delete(database, "run_states", "user_id = 'user-2001'")
+    assert trends.overview(database, SECOND_DAY, None).totals.passed == 1999
+
+
+def test_an_id_that_many_runs_have_still_gives_the_newest(database):
+    add_runs(database, reading.MOST_CANDIDATES + 50)
+    database.command("INSERT INTO run_keys (kind, received_at, run_id) SELECT 'time', received_at, run_id FROM runs")
+    assert list_runs(database, RunFilter(any_id="north"), 1)[0][0].user_id == f"user-{reading.MOST_CANDIDATES + 49}"
