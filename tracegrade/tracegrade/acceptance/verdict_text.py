@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from rich.padding import Padding
 from rich.text import Text
@@ -39,18 +40,19 @@ def print_verdict(verdict: Verdict, compact: bool = False) -> None:
             console.print(Text(" " * indent) + line, soft_wrap=True)
 
 
-def print_report(verdicts: Sequence[Verdict]) -> None:
-    """Failures come last, next to the summary, where a terminal leaves them in view."""
-    passes = [verdict for verdict in verdicts if verdict.verdict == "PASS"]
-    for verdict in passes:
-        print_verdict(verdict, compact=len(verdicts) > 1)
-    if passes:
-        console.print()
-    for result in ("INCONCLUSIVE", "FAIL"):
-        for verdict in verdicts:
-            if verdict.verdict == result:
-                print_verdict(verdict)
-                console.print()
+def report_text(verdict: Verdict, compact: bool) -> str:
+    with console.capture() as captured:
+        print_verdict(verdict, compact)
+    return captured.get()
+
+
+def print_report(verdicts: Sequence[Verdict], texts: Sequence[str]) -> None:
+    """Takes each `report_text`. Failures come last, next to the summary, where a terminal leaves them in view."""
+    by_result: dict[Result, list[str]] = {"PASS": [], "INCONCLUSIVE": [], "FAIL": []}
+    for verdict, text in zip(verdicts, texts, strict=True):
+        by_result[verdict.verdict].append(text)
+    passes = "".join(by_result.pop("PASS"))
+    console.file.writelines(f"{text}\n" for text in chain([passes] if passes else [], *by_result.values()))
     _print_summary(verdicts)
 
 

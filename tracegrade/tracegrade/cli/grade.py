@@ -2,15 +2,16 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from tracegrade.cli.exit_codes import SOME_FAILED, SOME_UNDECIDED
 from tracegrade.cli.options import FilesArgument, PolicyOption, TasksOption
 from tracegrade.common.errors import UserError
-from tracegrade.common.terminal import progress, warn
+from tracegrade.common.terminal import warn
 from tracegrade.config.settings import ConfigOption
 
 if TYPE_CHECKING:
@@ -30,13 +31,14 @@ def grade(
 
     Exits 0 if every run passes, 1 if any fails, 3 if any other is inconclusive, and 2 on bad input or no run.
     """
-    from tracegrade.files import read_all
     from tracegrade.library.grading import Grader
+    from tracegrade.library.results import Graded
+    from tracegrade.library.sharing import grade_files
 
     grader = Grader(policy=policy, tasks=tasks, config=config)
-    with progress() as bars:
-        graded = grader.grade(*read_all(given_files(files), bars), bars)
-    _report(graded.runs, graded.rejections, output)
+    entries, rejections = grade_files(grader, given_files(files), partial(_entry, output))
+    graded = Graded([verdict for verdict, _ in entries], rejections, grader.doubts)
+    _report(graded.runs, [part for _, part in entries], rejections, output)
     for warning in graded.warnings:
         warn(warning)
     raise typer.Exit({"PASS": 0, "FAIL": SOME_FAILED, "INCONCLUSIVE": SOME_UNDECIDED}[graded.verdict])
@@ -50,15 +52,24 @@ def given_files(files: list[Path] | None) -> list[Path]:
     return files or [STANDARD_INPUT]
 
 
-def _report(verdicts: Sequence["Verdict"], rejections: Sequence[str], output: Format) -> None:
+def _entry(output: Format, verdict: "Verdict", is_alone: bool) -> tuple["Verdict", Any]:
+    """The verdict less its steps, which no summary needs, and its part of the report."""
+    from tracegrade.acceptance.verdict_text import report_text
+    from tracegrade.cli.junit import case_of
+
+    brief = verdict.model_copy(update={"steps": []})
+    if output == "json":
+        return brief, verdict.model_dump_json(ensure_ascii=True).encode() + b"\n"
+    return brief, case_of(verdict) if output == "junit" else report_text(verdict, compact=not is_alone)
+
+
+def _report(verdicts: Sequence["Verdict"], parts: Sequence[Any], rejections: Sequence[str], output: Format) -> None:
     from tracegrade.acceptance.verdict_text import print_report
     from tracegrade.cli.junit import to_junit
 
     if output == "json":
-        sys.stdout.buffer.writelines(
-            verdict.model_dump_json(ensure_ascii=True).encode() + b"\n" for verdict in verdicts
-        )
+        sys.stdout.buffer.writelines(parts)
     elif output == "junit":
-        sys.stdout.buffer.write(to_junit(verdicts, rejections))
+        sys.stdout.buffer.write(to_junit(verdicts, parts, rejections))
     else:
-        print_report(verdicts)
+        print_report(verdicts, parts)

@@ -10,10 +10,11 @@ from tracegrade_schemas.verdict import Verdict
 _ELEMENTS = {"PASS": "system-out", "FAIL": "failure", "INCONCLUSIVE": "error"}
 
 
-def to_junit(verdicts: Sequence[Verdict], rejections: Sequence[str] = ()) -> bytes:
+def to_junit(verdicts: Sequence[Verdict], cases: Sequence[Element], rejections: Sequence[str]) -> bytes:
+    """Takes the `case_of` each verdict."""
     root = Element("testsuites")
     suite = SubElement(root, "testsuite")
-    suite.extend([_case(verdict) for verdict in verdicts])
+    suite.extend(cases)
     if rejections:
         case = SubElement(suite, "testcase", classname="tracegrade", name="every span can be read")
         error = SubElement(case, "error", message=f"{counted(len(rejections), 'span')} rejected")
@@ -30,7 +31,7 @@ def to_junit(verdicts: Sequence[Verdict], rejections: Sequence[str] = ()) -> byt
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
-def _case(verdict: Verdict) -> Element:
+def case_of(verdict: Verdict) -> Element:
     case = Element(
         "testcase",
         classname=safe(verdict.agent or verdict.service or "agent"),

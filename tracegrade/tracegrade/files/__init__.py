@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -49,16 +49,16 @@ class Part(NamedTuple):
 
 def read_all(paths: Sequence[Path], bars: Progress | None = None) -> tuple[list[Span], list[str]]:
     """The spans of these files and folders, and for each span that could not be read, its place and the reason."""
-    return _spans(read_requests(paths, bars))
+    return spans_of(read_requests(paths, bars))
 
 
 def spans_in(name: str, value: Any) -> tuple[list[Span], list[str]]:
     """The same of one parsed JSON value in any format, such as a list of messages. `name` is its place in errors."""
     records = records_in([(name, value, 1)])
-    return _spans(Part(place, _request(place, record), _answers(place, record)) for place, record, _ in records)
+    return spans_of(part_of(place, record) for place, record, _ in records)
 
 
-def _spans(parts: Iterable[Part]) -> tuple[list[Span], list[str]]:
+def spans_of(parts: Iterable[Part]) -> tuple[list[Span], list[str]]:
     spans: list[Span] = []
     rejections: list[str] = []
     for place, request, answers in parts:
@@ -71,19 +71,42 @@ def _spans(parts: Iterable[Part]) -> tuple[list[Span], list[str]]:
 
 def read_requests(paths: Sequence[Path], bars: Progress | None) -> Iterator[Part]:
     """Whatever the files hold, as OTLP trace requests with their places."""
+    files = files_in(paths)
+    yield from parts_of_files(((file, content(file)) for file in files), len(files), set(paths), bars)
+
+
+def files_in(paths: Sequence[Path]) -> list[Path]:
+    return [file for path in paths for file in (_below(path) if path != STANDARD_INPUT and path.is_dir() else [path])]
+
+
+def parts_of_files(
+    files: Iterable[tuple[Path, bytes]], count: int, named: Collection[Path], bars: Progress | None = None
+) -> Iterator[Part]:
     bars = bars or Progress(disable=True)
-    files = [file for path in paths for file in (_below(path) if path != STANDARD_INPUT and path.is_dir() else [path])]
-    named, bar = set(paths), bars.add_task("Reading", total=len(files))
-    for index, file in enumerate(files):
-        data = content(file)
-        try:
-            for place, message, share_read in records_in(messages(name_of(file), data)):
-                yield Part(place, _request(place, message), _answers(place, message))
-                bars.update(bar, completed=index + share_read)
-        except UserError as error:
-            if file in named or _may_be_traces(file, data, error):
-                raise
-            warn(f"{file}: skipped, since it holds no traces")
+    bar = bars.add_task("Reading", total=count)
+    for index, (file, data) in enumerate(files):
+        for part, share_read in parts_in(file, data, file in named, warn_of_skipped):
+            yield part
+            bars.update(bar, completed=index + share_read)
+
+
+def parts_in(file: Path, data: bytes, is_named: bool, skip: Callable[[Path], None]) -> Iterator[tuple[Part, float]]:
+    """Each with the share of the file read so far."""
+    try:
+        for place, message, share_read in records_in(messages(name_of(file), data)):
+            yield part_of(place, message), share_read
+    except UserError as error:
+        if is_named or _may_be_traces(file, data, error):
+            raise
+        skip(file)
+
+
+def part_of(place: str, record: Any) -> Part:
+    return Part(place, _request(place, record), _answers(place, record))
+
+
+def warn_of_skipped(file: Path) -> None:
+    warn(f"{file}: skipped, since it holds no traces")
 
 
 def requests_in(name: str, body: bytes) -> list[ExportTraceServiceRequest]:

@@ -48,10 +48,10 @@ def is_binary_otlp(data: bytes) -> bool:
     return bool(_FRAMED.match(data) or _PROTOBUF.match(data))
 
 
-def messages(name: str, data: bytes) -> Iterator[tuple[str, Any, float]]:
+def messages(name: str, data: bytes, first_line: int = 1) -> Iterator[tuple[str, Any, float]]:
     """Each message's place, its protobuf bytes or JSON value, and the share of the file read so far."""
     if not _FRAMED.match(data):
-        yield from _unframed(name, data)
+        yield from _unframed(name, data, first_line)
         return
     end, room = 0, MAX_BYTES
     while end < len(data):
@@ -74,7 +74,7 @@ def unpacked(place: str, data: bytes, room: int = MAX_BYTES) -> bytes:
         raise UserError(f"{place}: larger than {MAX_BYTES:,} bytes", "split it; a run may span several files") from None
 
 
-def _unframed(name: str, data: bytes) -> Iterator[tuple[str, Any, float]]:
+def _unframed(name: str, data: bytes, first_line: int = 1) -> Iterator[tuple[str, Any, float]]:
     if _PROTOBUF.match(data):
         yield name, data, 1
         return
@@ -84,7 +84,7 @@ def _unframed(name: str, data: bytes) -> Iterator[tuple[str, Any, float]]:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{name}:{line}: neither UTF-8 text nor protobuf", FORMATS) from None
     read = rows_in if is_table(text) else printed_in if is_console_output(text) else _json_values
-    yield from ((f"{name}:{line}", value, share_read) for line, value, share_read in read(name, text))
+    yield from ((f"{name}:{first_line - 1 + line}", value, share_read) for line, value, share_read in read(name, text))
 
 
 def _json_values(name: str, text: str) -> Iterator[tuple[int, Any, float]]:

@@ -56,19 +56,22 @@ class Grader:
         config: AnyPath | None = None,
     ) -> None:
         settings = load_settings(Path(config) if config else None, policy=policy, tasks=tasks, attributes=attributes)
-        self._rulebook, self._aliases = load_rulebook(settings.policy, settings.tasks), settings.attributes
-        self._doubts = doubts_about(self._rulebook)
+        self.rulebook, self._aliases = load_rulebook(settings.policy, settings.tasks), settings.attributes
+        self.doubts = doubts_about(self.rulebook)
+
+    def assemble(self, spans: Sequence[Span]) -> list[graders.Run]:
+        if any(policy.spec.waivers for policy in self.rulebook.policies):
+            _note_arrival_of_undated(spans)
+        return graders.assemble(spans, aliases=self._aliases)
 
     def grade(self, spans: Sequence[Span], rejections: list[str], bars: Progress | None = None) -> Graded:
-        if any(policy.spec.waivers for policy in self._rulebook.policies):
-            _note_arrival_of_undated(spans)
-        runs = graders.assemble(spans, aliases=self._aliases)
+        runs = self.assemble(spans)
         if not runs:
-            raise _no_run(len(spans), rejections)
-        grades = graders.grade(runs, self._rulebook)
+            raise no_run(len(spans), rejections)
+        grades = graders.grade(runs, self.rulebook)
         verdicts = (each.verdict for each in (bars.track(grades, len(runs), description="Grading") if bars else grades))
         return Graded(
-            sorted(verdicts, key=lambda verdict: (verdict.started_ns, verdict.run_id)), rejections, self._doubts
+            sorted(verdicts, key=lambda verdict: (verdict.started_ns, verdict.run_id)), rejections, self.doubts
         )
 
 
@@ -80,7 +83,7 @@ def _note_arrival_of_undated(spans: Sequence[Span]) -> None:
             span.arrived_ns = now_ns
 
 
-def _no_run(spans: int, rejections: Sequence[str]) -> UserError:
+def no_run(spans: int, rejections: Sequence[str]) -> UserError:
     rejected = f"; {counted(len(rejections), 'span')} rejected, first {rejections[0]}" if rejections else ""
     hint = "a run needs an agent, model or tool span, marked by gen_ai.operation.name" if spans else ""
     return UserError(f"nothing was graded: no run among {counted(spans, 'span')}{rejected}", hint)
