@@ -221,10 +221,10 @@ def test_a_mistyped_flag_gives_one_line():
 
 @pytest.mark.parametrize("crash", [RuntimeError, EOFError])
 def test_a_crash_never_exits_with_a_verdicts_code(monkeypatch, crash):
-    def fail(_):
+    def fail(*_):
         raise crash
 
-    monkeypatch.setattr(files, "read_all", fail)
+    monkeypatch.setattr(files, "part_of", fail)
     assert grade(b"", TRACES).code == 70
 
 

@@ -57,8 +57,9 @@ class Team:
     def _lost(self, connection: Connection) -> NoReturn:
         process = self.processes[connection]
         process.join()
-        code = process.exitcode or 0
-        how = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else "crashed"
+        if (code := process.exitcode or 0) >= 0:
+            raise RuntimeError("a grading process crashed") from None
+        how = f"was ended by signal {-code} ({signal.strsignal(-code)})"
         hint = "if memory ran out, grade fewer files at a time" if code == -signal.SIGKILL else ""
         raise UserError(f"nothing was graded: a grading process {how}", hint) from None
 
