@@ -7,6 +7,8 @@ from unittest.mock import patch
 
 import pytest
 
+from support.stores import graded, paying, send
+from tracegrade_schemas.span import Sender
 from tracegrade_store.engine import migrate
 from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.deleting import delete
@@ -141,3 +143,12 @@ def test_an_id_that_many_runs_have_still_gives_the_newest(database):
     add_runs(database, reading.MOST_CANDIDATES + 50)
     database.command("INSERT INTO run_keys (kind, received_at, run_id) SELECT 'time', received_at, run_id FROM runs")
     assert list_runs(database, RunFilter(any_id="north"), 1)[0][0].user_id == f"user-{reading.MOST_CANDIDATES + 49}"
+
+
+def test_a_tenants_named_run_is_found_by_its_name_and_its_trace(database):
+    run = paying(attributes={"trajectory.run.id": "jobs/R-1"})
+    send(database, run.spans, sender=Sender("agent", "agent", "north"))
+    graded(database)
+    ((run_id,),) = database.rows("SELECT run_id FROM runs")
+    for text in (run_id, run_id[:-1], "jobs/R-1", "R-1", run.trace_id[:9].upper(), "P-1"):
+        assert [each.run_id for each in list_runs(database, RunFilter(any_id=text), 5)[0]] == [run_id], text

@@ -53,11 +53,11 @@ def given_files(files: list[Path] | None) -> list[Path]:
 
 
 def _entry(output: Format, verdict: "Verdict", is_alone: bool) -> tuple["Verdict", Any]:
-    """The verdict less its steps, which no summary needs, and its part of the report."""
+    """The verdict less the bulk that no summary needs, and its part of the report."""
     from tracegrade.acceptance.verdict_text import report_text
     from tracegrade.cli.junit import case_of
 
-    brief = verdict.model_copy(update={"steps": []})
+    brief = verdict.model_copy(update={"steps": [], "dimensions": {}})
     if output == "json":
         return brief, verdict.model_dump_json(ensure_ascii=True).encode() + b"\n"
     return brief, case_of(verdict) if output == "junit" else report_text(verdict, compact=not is_alone)
