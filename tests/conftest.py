@@ -5,6 +5,7 @@ import pytest
 
 from support.clickhouse_front import running_front
 from support.runs import SHOP_POLICY
+from support.zookeeper import ZooKeeper
 from tracegrade_store.engine.database import Database
 
 SERVER_FIXTURES = {"clickhouse_url", "cluster_url"}
@@ -55,6 +56,12 @@ def cluster_url(tmp_path_factory):
     """The only server of the cluster `lone`."""
     with running_front(tmp_path_factory.mktemp("cluster"), cluster=True) as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def zookeeper(tmp_path_factory):
+    with ZooKeeper(tmp_path_factory.mktemp("zookeeper")) as server:
+        yield server
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from support.runs import OMIT
 from support.spending import DAILY, graded_together, limited, refunding, spans_of
 from support.stores import DAY_NS, graded, send, statuses
 from tracegrade.config.settings import Settings
-from tracegrade.worker import accounts, membership, races, regrade
+from tracegrade.worker import accounts, ownership, regrade
+from tracegrade.worker.grader import Grader
 from tracegrade.worker.loop import Worker
 from tracegrade_store.engine.database import Database, StoreUnavailable
 from tracegrade_store.queries.tenants import row_filters
@@ -151,9 +152,11 @@ def test_a_failure_between_the_writes_loses_no_regrade(db, monkeypatch):
 
 
 @pytest.mark.parametrize("slow", [0, 1])
-def test_two_workers_that_race_do_not_both_pass(db, monkeypatch, slow):
-    monkeypatch.setattr(membership, "HEARTBEAT_SECONDS", 0)
-    workers = [Live(db, clickhouse="http://shared").worker for _ in range(2)]
+def test_two_workers_that_race_do_not_both_pass(db, monkeypatch, zookeeper, request, slow):
+    monkeypatch.setattr(ownership, "REFRESH_SECONDS", 0)
+    workers = [Live(db, clickhouse="http://shared", zookeeper=zookeeper.address).worker for _ in range(2)]
+    for worker in workers:
+        request.addfinalizer(worker._ownership._leave)
     for worker in workers * 2:
         worker.step()
     runs = [
@@ -161,14 +164,14 @@ def test_two_workers_that_race_do_not_both_pass(db, monkeypatch, slow):
         for hour, worker in enumerate(workers)
     ]
     send(db, spans_of(runs))
-    real = races.save_claims
+    real = Grader.commit
 
     def after_the_other(*arguments):
-        monkeypatch.setattr(races, "save_claims", real)
+        monkeypatch.setattr(Grader, "commit", real)
         graded(db, workers[1 - slow])
         real(*arguments)
 
-    monkeypatch.setattr(races, "save_claims", after_the_other)
+    monkeypatch.setattr(Grader, "commit", after_the_other)
     graded(db, workers[slow])
     assert [statuses(db)[run.trace_id] for run in runs] == ["PASS", "FAIL"]
 

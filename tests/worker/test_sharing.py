@@ -1,8 +1,10 @@
 """Workers on one store, stepped by hand so that each race is run in its worst order."""
 
 import json
+import math
 import time
 from collections import Counter
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -11,28 +13,33 @@ from support.oracles import POLICY, claim, web_server
 from support.runs import SHOP, SHOP_POLICY, rulebook
 from support.server import wait_until
 from support.traffic import deliveries, encoded, paid, resumed
+from support.zookeeper import ZooKeeper
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
-from tracegrade.worker import checkpoint, membership, races, regrade
+from tracegrade.worker import admission, checkpoint, coordinator, fence, ownership, regrade, retries, writer
+from tracegrade.worker.coordinator import NotOwner
 from tracegrade.worker.fleet import Fleet
+from tracegrade.worker.grader import Grader
 from tracegrade.worker.loop import Worker
-from tracegrade.worker.membership import share_of
+from tracegrade.worker.ownership import share_of
 from tracegrade_collector.preparation import prepare
 from tracegrade_collector.redaction import Redactor
 from tracegrade_store.engine.database import Database, StoreUnavailable
 from tracegrade_store.spans.intake import insert_requests
 from tracegrade_store.verdicts.reading import stored_verdict
-from tracegrade_store.workers.fleet import Heartbeat, live_workers, save_heartbeat
+from tracegrade_store.workers.fleet import heartbeats, live_workers, save_heartbeat
 from tracegrade_store.workers.worker_state import ALL_SLICES, load_cursor, slice_of
 
 
 class Rig:
-    def __init__(self, db, monkeypatch):
-        self.db, self.patch, self.rules, self.workers = db, monkeypatch, SHOP, []
+    def __init__(self, db, monkeypatch, address):
+        self.db, self.patch, self.address, self.rules, self.workers = db, monkeypatch, address, SHOP, []
 
-    def add(self, **settings):
-        settings = Settings(clickhouse="http://shared", redaction_key="k" * 32, **settings)
-        self.workers.append(Worker(self.db, lambda: self.rules, settings))
+    def add(self, is_temporary=False, **settings):
+        settings = Settings(
+            clickhouse="http://shared", redaction_key="k" * 32, **{"zookeeper": self.address} | settings
+        )
+        self.workers.append(Worker(self.db, lambda: self.rules, settings, is_temporary=is_temporary))
         return self.workers[-1]
 
     def pair(self, **settings):
@@ -42,8 +49,12 @@ class Rig:
         return pair
 
     def lose(self, worker):
+        """Its session ends and its heartbeat lapses, and it is not told."""
         self.workers.remove(worker)
-        save_heartbeat(self.db, Heartbeat(worker._membership.name, True, "", 0, 0, 0, ""))
+        if session := worker._ownership._session:
+            session._client.stop()
+        latest = next(each for each in heartbeats(self.db) if each.worker == worker._ownership._admission.name)
+        save_heartbeat(self.db, latest._replace(has_left=True))
 
     def store(self, *spans, seconds_ago=0):
         body = prepare(encoded([span for some in spans for span in some]), Redactor(b"key")).body
@@ -60,15 +71,22 @@ class Rig:
         return stored and stored.status
 
     def before_next_write(self, meanwhile):
-        """The next worker to step reads, then this happens, and then it writes what it had concluded."""
-        save_claims = races.save_claims
+        """The next worker to step reads, then this happens, and then it asks for its turn to write."""
+        self._before_next(Grader, "commit", meanwhile)
+
+    def within_next_write(self, meanwhile):
+        """The next worker to step has passed every check, then this happens, and then its rows arrive."""
+        self._before_next(writer, "write_changes", meanwhile)
+
+    def _before_next(self, owner, name, meanwhile):
+        real = getattr(owner, name)
 
         def late(*arguments):
-            self.patch.setattr(races, "save_claims", save_claims)
+            self.patch.setattr(owner, name, real)
             meanwhile()
-            save_claims(*arguments)
+            real(*arguments)
 
-        self.patch.setattr(races, "save_claims", late)
+        self.patch.setattr(owner, name, late)
 
 
 def split(make, *workers):
@@ -86,13 +104,15 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture
-def rig(store, monkeypatch):
+def rig(store, monkeypatch, zookeeper):
     filled = "database = currentDatabase() AND total_rows > 0 AND name != 'schema_migrations'"
     for (table,) in store.rows(f"SELECT name FROM system.tables WHERE {filled} AND engine LIKE '%MergeTree'"):
         store.command(f"TRUNCATE TABLE {table}")
     monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(membership, "HEARTBEAT_SECONDS", 0)
-    return Rig(store, monkeypatch)
+    monkeypatch.setattr(ownership, "REFRESH_SECONDS", 0)
+    yield (rig := Rig(store, monkeypatch, zookeeper.address))
+    for worker in rig.workers:
+        worker._ownership._leave()
 
 
 def test_each_slice_has_one_owner_and_a_new_worker_only_takes():
@@ -132,26 +152,21 @@ def test_a_lost_workers_share_resumes_at_its_own_cursor_and_its_pending_runs_set
 
 
 def test_a_worker_in_a_long_step_is_not_lost_and_one_that_stops_leaves_at_once(rig, monkeypatch):
-    monkeypatch.setattr(membership, "STAND_IN_SECONDS", 0.05)
+    monkeypatch.setattr(admission, "STAND_IN_SECONDS", 0.05)
     worker = rig.add()
     rig.lose(worker)
-    with worker._membership.held():
+    with worker._ownership.held():
         wait_until(lambda: live_workers(rig.db))
     assert not live_workers(rig.db)
 
 
-@pytest.mark.parametrize("is_killed", [False, True])
 @pytest.mark.parametrize("last", [0, 1])
-def test_two_deliveries_graded_at_once_do_not_both_pass(rig, monkeypatch, last, is_killed):
+def test_two_deliveries_graded_at_once_do_not_both_pass(rig, last):
     pair = rig.pair()
     runs = split(lambda: deliveries("T-1"), *pair)
     rig.store(*(run.spans for run in runs))
     rig.before_next_write(lambda: rig.work(pair[1 - last]))
     pair[last].step()
-    assert [rig.status(run) for run in runs] == ["PASS", "PASS"]
-    if is_killed:
-        rig.lose(pair[last])
-    rig.work()
     assert [rig.status(run) for run in runs] == ["PASS", "FAIL"]
 
 
@@ -163,8 +178,6 @@ def test_a_delivery_without_its_root_is_seen_by_one_graded_at_the_same_time(rig,
     rig.store(first.spans[1:], second.spans)
     rig.before_next_write(lambda: rig.work(pair[1 - last]))
     pair[last].step()
-    assert rig.status(second) == "PASS"
-    rig.work()
     assert "may have made this write" in stored_verdict(rig.db, second.trace_id).body
 
 
@@ -174,30 +187,206 @@ def test_traces_of_one_run_graded_at_once_are_joined(rig, last):
     traces = split(lambda: resumed("job"), *pair)
     rig.store(*(trace.spans for trace in traces))
     rig.before_next_write(lambda: rig.work(pair[1 - last]))
-    rig.work(pair[last])
+    pair[last].step()
     assert rig.db.rows("SELECT run_id, status, length(trace_ids) FROM runs") == [("job", "PASS", 2)]
 
 
-def test_a_stale_pass_from_a_fast_clock_does_not_stand(rig, monkeypatch):
+@pytest.fixture(params=["session ended", "no coordinator", "coordinator's data lost"])
+def overtake(request, rig, monkeypatch, tmp_path):
+    """Has a worker with a fast clock lose its place in the middle of a write, which arrives after its successor's."""
+    with ExitStack() as stack:
+        if request.param == "no coordinator":
+            rig.address = None
+        elif request.param == "coordinator's data lost":
+            rig.address = (own := stack.enter_context(ZooKeeper(tmp_path))).address
+
+        def overtake(stalled, meanwhile):
+            now = time.time_ns
+
+            def taken_over():
+                monkeypatch.setattr(time, "time_ns", now)
+                if request.param == "coordinator's data lost":
+                    own.lose_data()
+                rig.lose(stalled)
+                meanwhile()
+                rig.work(rig.add())
+
+            monkeypatch.setattr(time, "time_ns", lambda: now() + 3600 * 10**9)
+            rig.within_next_write(taken_over)
+            with suppress(NotOwner):
+                stalled.step()
+            assert time.time_ns is now
+
+        monkeypatch.setattr(checkpoint, "SAVE_SECONDS", math.inf)  # an hour is more than cursors allow for
+        yield overtake
+
+
+def test_a_late_pass_does_not_replace_a_newer_failure(rig, overtake):
     stalled, run = rig.add(), paid()
     rig.store(run.spans)
-    sent, now = len(run.spans), time.time_ns
+    sent = len(run.spans)
     run.call("close_account")
+    overtake(stalled, lambda: rig.store(run.spans[sent:]))
+    assert rig.status(run) == "FAIL"
+
+
+def test_nor_a_failure_that_its_successor_had_no_cause_to_write_again(rig, overtake):
+    stalled, run = rig.add(), paid()
+    run.call("close_account")
+    rig.store(run.spans, seconds_ago=30)
+    rig.work()
+    rig.rules = rulebook(SHOP_POLICY + "  close_account: {}\n")
+    stalled.regrade([run.trace_id])
+    overtake(stalled, lambda: setattr(rig, "rules", SHOP))
+    assert rig.status(run) == "FAIL"
+
+
+def test_a_late_write_lists_no_run_that_has_turned_out_to_be_part_of_another(rig, overtake):
+    stalled, run = rig.add(), paid(attributes={"trajectory.run.id": "job"})
+    rig.store(run.spans[1:])
+    overtake(stalled, lambda: rig.store(run.spans[:1]))
+    assert rig.db.rows("SELECT run_id, status FROM runs") == [("job", "PASS")]
+
+
+@pytest.mark.parametrize("has_coordinator", [True, False])
+def test_a_worker_that_wakes_after_its_successor_has_come_and_gone_reads_again(rig, has_coordinator):
+    rig.address = rig.address if has_coordinator else None
+    stalled, (first, again) = rig.add(), deliveries("T-1")
+    rig.store(again.spans)
 
     def taken_over():
-        monkeypatch.setattr(time, "time_ns", now)
         rig.lose(stalled)
-        rig.store(run.spans[sent:])
-        rig.work(rig.add())
-        assert rig.status(run) == "FAIL"
+        rig.store(first.spans)
+        rig.work(successor := rig.add())
+        rig.lose(successor)
 
-    monkeypatch.setattr(time, "time_ns", lambda: now() + 30 * 10**9)
     rig.before_next_write(taken_over)
-    stalled.step()
+    with pytest.raises(NotOwner):
+        stalled.step()
+    assert rig.status(again) == "FAIL"
+    rig.workers.append(stalled)
+    rig.store((later := paid()).spans)
+    rig.work()
+    assert [rig.status(run) for run in (first, again, later)] == ["PASS", "FAIL", "PASS"]
+
+
+def test_a_fence_that_arrives_late_is_fenced_off_too(rig, monkeypatch):
+    first, run, late = rig.add(), paid(), []
+    rig.store(run.spans)
+
+    def held_up(name, module):
+        real = getattr(module, name)
+
+        def hold(*arguments):
+            monkeypatch.setattr(module, name, real)
+            late.append(lambda: real(*arguments))
+            raise StoreUnavailable("no answer")
+
+        monkeypatch.setattr(module, name, hold)
+        with pytest.raises(StoreUnavailable):
+            first.step()
+
+    held_up("write_changes", writer)
+    held_up("state_absent", fence)
+    late[0]()
+    rig.lose(first)
+    rig.work(rig.add())
+    late[1]()
     assert rig.status(run) == "PASS"
-    monkeypatch.setattr(membership, "share_of", lambda *_: frozenset())  # so that the late span is not its own
-    rig.work(stalled)
-    assert rig.status(run) == "FAIL"
+
+
+def test_a_run_that_cannot_be_stored_is_not_tried_without_a_pause(rig, monkeypatch):
+    rig.add()
+    bad, good, write = paid(), paid(), writer.write_changes
+
+    def choosy(db, changes):
+        if any(change.after.run_id == bad.trace_id and not change.after.is_given_up for change in changes):
+            raise ValueError("cannot be stored")
+        write(db, changes)
+
+    monkeypatch.setattr(writer, "write_changes", choosy)
+    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 600)
+    rig.store(bad.spans, good.spans)
+    rig.work()
+    assert (rig.status(bad), rig.status(good)) == ("INCONCLUSIVE", "PASS")
+
+
+@pytest.mark.parametrize("limit", ["RING", "MOST_SUBJECTS"])
+def test_a_write_that_the_log_cannot_hold_still_counts(rig, monkeypatch, limit):
+    monkeypatch.setattr(coordinator, limit, 2)
+    slow, fast = rig.pair()
+    first, again = split(lambda: deliveries("T-1"), fast, slow)
+    rig.store(again.spans)
+
+    def busy():
+        for run in (first, *split(lambda: (paid(), paid()), fast, fast)):
+            rig.store(run.spans)
+            rig.work(fast)
+
+    rig.before_next_write(busy)
+    slow.step()
+    assert rig.status(again) == "FAIL"
+
+
+def test_workers_move_on_before_the_coordinators_counters_run_out(rig, monkeypatch):
+    monkeypatch.setattr(coordinator, "LAST_VERSION", 16)
+    pair = rig.pair()
+    team, runs = pair[0]._ownership._session.team, [paid() for _ in range(8)]
+
+    def is_graded(run):
+        for worker in pair:
+            with suppress(NotOwner):
+                worker.step()
+        return rig.status(run) == "PASS"
+
+    for run in runs:
+        rig.store(run.spans)
+        wait_until(lambda run=run: is_graded(run))
+    assert team not in {each.team for each in heartbeats(rig.db) if not each.is_waiting}
+
+
+@pytest.mark.parametrize(("first", "second"), [(None, None), ("", None), (None, ""), ("", "/elsewhere")])
+def test_a_second_worker_without_the_same_coordinator_says_what_to_set_and_waits(rig, first, second):
+    grading, waiting = (rig.add(zookeeper=None if path is None else rig.address + path) for path in (first, second))
+    rig.store((run := paid()).spans)
+    assert not waiting.step()  # the other may have been killed
+    grading._ownership.refresh()
+    with pytest.raises(NotOwner, match="TRACEGRADE_ZOOKEEPER"):
+        waiting.step()
+    assert (rig.status(run), waiting.is_first, grading.is_first) == (None, False, True)
+    status = Fleet(rig.db, lambda: SHOP).status()
+    assert (status.workers, status.error) == (1, None)
+    rig.lose(grading)
+    rig.work()
+    assert (rig.status(run), waiting.is_first) == ("PASS", True)
+
+
+def test_a_worker_of_the_release_is_waited_for(rig):
+    rig.db.insert("worker_heartbeats", [("old", False)], ["worker", "has_left"])
+    rig.add()
+    rig.store((run := paid()).spans)
+    rig.work()
+    assert rig.status(run) is None
+    rig.db.insert("worker_heartbeats", [("old", True)], ["worker", "has_left"])
+    rig.work()
+    assert rig.status(run) == "PASS"
+
+
+def test_a_commands_worker_is_waited_for_in_silence(rig):
+    first, second = rig.add(is_temporary=True), rig.add(is_temporary=True)
+    rig.store((run := paid()).spans)
+    first._ownership.refresh()
+    rig.work(second)
+    assert rig.status(run) is None and not live_workers(rig.db)
+    rig.lose(first)
+    rig.work()
+    assert rig.status(run) == "PASS"
+
+
+def test_stores_that_share_a_coordinator_do_not_share_their_runs(rig, server_database):
+    other = Worker(server_database, lambda: SHOP, Settings(clickhouse="http://shared", zookeeper=rig.address))
+    with other._ownership.held():
+        assert rig.add()._ownership.slices == ALL_SLICES
 
 
 def test_a_write_that_reached_only_some_shards_is_completed(rig, monkeypatch):
@@ -205,14 +394,14 @@ def test_a_write_that_reached_only_some_shards_is_completed(rig, monkeypatch):
     rig.add()
     rig.store(again.spans)
     rig.work()
-    write = races.write_changes
+    write = writer.write_changes
 
     def partly(db, changes):
-        monkeypatch.setattr(races, "write_changes", write)
+        monkeypatch.setattr(writer, "write_changes", write)
         write(db, [change for change in changes if change.after.run_id == first.trace_id])
         raise StoreUnavailable("a shard is down")
 
-    monkeypatch.setattr(races, "write_changes", partly)
+    monkeypatch.setattr(writer, "write_changes", partly)
     rig.store(first.spans)
     with pytest.raises(StoreUnavailable):
         rig.work()
@@ -263,8 +452,6 @@ def test_turns_that_two_workers_grade_at_once_see_each_other(rig, order):
     rig.store(*(run.spans for run in runs))
     rig.before_next_write(lambda: rig.work(fast))
     slow.step()
-    assert [rig.status(run) for run in runs] == ["PASS", "PASS"]
-    rig.work()
     assert rig.status(runs[1]) == "FAIL" and stored(rig.db) == from_file(runs)
 
 

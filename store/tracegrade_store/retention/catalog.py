@@ -8,7 +8,7 @@ IMPERSONAL = frozenset(
     {
         *("alert_deliveries", "alerts", "api_keys", "erased_runs", "erased_spans", "expired_periods"),
         *("gone_turns", "restores", "rule_editions", "schema_migrations", "span_horizon", "stops", "suites"),
-        *("worker_claims", "worker_cursors", "worker_heartbeats", "worker_requests"),
+        *("store_names", "worker_claims", "worker_cursors", "worker_heartbeats", "worker_requests"),
     }
 )
 """Of live traffic these hold only trace ids and digests. A test fails for any other that erasure or retention miss."""

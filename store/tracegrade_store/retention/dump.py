@@ -11,7 +11,8 @@ from tracegrade_store.engine.database import Database, StoreUnavailable
 from tracegrade_store.records import api_keys, raw_payloads
 from tracegrade_store.retention.catalog import tables
 
-_LEFT_OUT = {raw_payloads.TABLE, api_keys.TABLE, "restores", "schema_migrations", "worker_heartbeats", "worker_claims"}
+_LEFT_OUT = {raw_payloads.TABLE, api_keys.TABLE, "restores", "schema_migrations", "store_names"}
+_LEFT_OUT |= {"worker_claims", "worker_heartbeats", "worker_writes"}
 # A server must report a failure before its answer begins, or the message would be copied as rows.
 _READING: Settings = {"max_block_size": 4096, "max_threads": 1, "wait_end_of_query": 1}
 _WRITING: Settings = {

@@ -1,7 +1,7 @@
-"""What the workers of a shared store tell each other: heartbeats, claims and requests to grade again."""
+"""What the workers of a shared store tell each other: heartbeats and requests to grade again."""
 
-import time
-from collections.abc import Collection, Mapping
+import secrets
+from collections.abc import Collection
 from typing import NamedTuple
 
 from tracegrade_store.engine.database import Database
@@ -18,6 +18,13 @@ class Heartbeat(NamedTuple):
     pending_runs: int
     backlog: int
     error: str
+    team: str = ""
+    """The same for workers that share a coordinator."""
+    terms: int = 0
+    is_waiting: bool = False
+    is_temporary: bool = False
+    seen_ns: int = 0
+    """Set by the store."""
 
 
 class Request(NamedTuple):
@@ -26,38 +33,30 @@ class Request(NamedTuple):
 
 
 def save_heartbeat(db: Database, heartbeat: Heartbeat) -> None:
-    db.insert("worker_heartbeats", [heartbeat], Heartbeat._fields)
+    db.insert("worker_heartbeats", [heartbeat[:-1]], Heartbeat._fields[:-1])
 
 
 def heartbeats(db: Database) -> list[Heartbeat]:
     """The latest of each worker of the last day. One that has fallen silent counts as having left."""
     rows = db.rows(
         "SELECT worker, has_left OR seen_at < now64(6) - toIntervalSecond({lost:UInt32}),"
-        " rules, graded_until_ns, pending_runs, backlog, error FROM worker_heartbeats FINAL",
+        " rules, graded_until_ns, pending_runs, backlog, error, team, terms, is_waiting, is_temporary,"
+        " toUnixTimestamp64Nano(seen_at) FROM worker_heartbeats FINAL",
         {"lost": LOST_AFTER_SECONDS},
     )
     return [Heartbeat(*row) for row in rows]
 
 
 def live_workers(db: Database) -> list[Heartbeat]:
-    return [heartbeat for heartbeat in heartbeats(db) if not heartbeat.has_left]
+    """Less those that serve one command."""
+    return [each for each in heartbeats(db) if not (each.has_left or each.is_temporary)]
 
 
-def save_claims(db: Database, writer: int, traces_by_subject: Mapping[int, Collection[str]]) -> None:
-    now_ns = time.time_ns()
-    rows = [(subject, now_ns, writer, list(traces)) for subject, traces in traces_by_subject.items()]
-    db.insert("worker_claims", rows, ["subject", "claimed_at", "writer", "trace_ids"])
-
-
-def contested(db: Database, writer: int, subjects: Collection[int], since_ns: int) -> dict[int, list[str]]:
-    """Those of the subjects that another writer has claimed, each with the traces that its claims name."""
-    rows = db.rows(
-        "SELECT subject, groupUniqArrayArray(trace_ids) FROM worker_claims"
-        " WHERE subject IN {subjects:Array(UInt64)} AND claimed_at >= fromUnixTimestamp64Nano({since:Int64}, 'UTC')"
-        " AND writer != {writer:UInt64} GROUP BY subject",
-        {"subjects": list(subjects), "since": since_ns, "writer": writer},
-    )
-    return dict(rows)
+def store_name(db: Database) -> str:
+    """No other store has it, not even one that was restored from this one's backup."""
+    while not (rows := db.rows("SELECT name FROM store_names ORDER BY named_at, name LIMIT 1")):
+        db.insert("store_names", [(secrets.token_hex(8),)], ["name"])
+    return str(rows[0][0])
 
 
 def save_requests(db: Database, requests: Collection[Request], *, are_done: bool = False) -> None:

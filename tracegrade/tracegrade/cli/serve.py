@@ -17,6 +17,9 @@ def serve(
     http_port: Annotated[int | None, typer.Option(help="For OTLP/HTTP and the API.", show_default="4318")] = None,
     grpc_port: Annotated[int | None, typer.Option(help="For OTLP/gRPC.", show_default="4317")] = None,
     clickhouse: ClickHouseOption = None,
+    zookeeper: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="ZooKeeper or ClickHouse Keeper, for several workers.")
+    ] = None,
     roles: Annotated[
         str | None, typer.Option(metavar="LIST", help="What this process does.", show_default="collector,worker,api")
     ] = None,
@@ -51,6 +54,7 @@ def serve(
         http_port=http_port,
         grpc_port=grpc_port,
         clickhouse=clickhouse,
+        zookeeper=zookeeper,
         roles=roles,
         settle=settle,
         max_run_spans=max_run_spans,

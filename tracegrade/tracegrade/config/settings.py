@@ -46,6 +46,17 @@ def _host(value: str) -> str:
     return value
 
 
+def _coordinator(value: Any) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    hosts, slash, folder = text.strip().rstrip("/").partition("/")
+    servers = re.findall(r"[^,\s]+", hosts)
+    found = [re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d+))?", server, re.ASCII) for server in servers]
+    is_folder = not slash or re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", folder, re.ASCII)
+    if not (servers and is_folder and all(each and 0 < int(each[1] or 1) < 2**16 for each in found)):
+        raise ValueError("expected host:port, or several with commas between them, and perhaps a /path at the end")
+    return ",".join(servers) + slash + folder
+
+
 def _key(value: SecretStr) -> SecretStr:
     text = value.get_secret_value().strip("\ufeff \t\r\n")
     if not re.fullmatch(r"[!-~]+", text):
@@ -71,6 +82,7 @@ class Settings(BaseSettings, LimitSettings, PrivacySettings, AlertSettings, Revi
     http_port: Port = 4318
     grpc_port: Port = 4317
     clickhouse: Url | None = Field(None, repr=False)
+    zookeeper: Annotated[str, BeforeValidator(_coordinator)] | None = None
     roles: Annotated[frozenset[Role], NoDecode, BeforeValidator(_names)] = Field(
         frozenset({"collector", "worker", "api"}), min_length=1
     )

@@ -1,8 +1,7 @@
 """Keeps the stored totals of users and tenants whole, and finds the verdicts that a change to them has overtaken.
 
 Each charge is stored with how its total stood when its run was graded. After every write, the charges that follow
-the written ones are reckoned again, and only those that now stand otherwise have their runs regraded. Of two workers
-that race, the one that writes last sees what both wrote.
+the written ones are reckoned again, and only those that now stand otherwise have their runs regraded.
 """
 
 import logging
@@ -75,7 +74,7 @@ class Accounts:
             return set()
         stored = measurements_of(self._db, spent)
         fresh = [
-            _measurement(state, meter.key, _kept(state, charges, meter), read_ns, stored)
+            _measurement(state, meter.key, _kept(state, charges, meter), max(read_ns, state.revision), stored)
             for state, rulebook, charges in spent.values()
             for meter in (rulebook.meters.values() if rulebook else ())
         ]

@@ -1,4 +1,4 @@
-"""The traces that are graded again in the next round: another worker wrote them too, their conversation waits, or
+"""The traces that are graded again in the next round: their write was fenced off, their conversation waits, or
 a total that they were held to has changed."""
 
 from collections.abc import Collection, Iterable

@@ -21,8 +21,9 @@ class Fleet:
 
     def status(self) -> WorkerStatus:
         try:
-            backlog, workers = count_open_requests(self._db), live_workers(self._db)
-            error = next((worker.error for worker in workers if worker.error), None) if workers else NO_WORKER
+            backlog, live = count_open_requests(self._db), live_workers(self._db)
+            workers = [worker for worker in live if not worker.is_waiting]
+            error = next((worker.error for worker in workers or live if worker.error), None if live else NO_WORKER)
             reached = [worker.graded_until_ns for worker in workers]
             self._graded_until_ns = min(reached or [first_ungraded_arrival(self._db) or time.time_ns()])
         except StoreUnavailable as outage:

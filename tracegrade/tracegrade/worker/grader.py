@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from tracegrade.config.settings import Settings
 from tracegrade.conversations.cache import TurnCache
 from tracegrade.worker.editions import Editions
+from tracegrade.worker.ownership import Reading
 from tracegrade.worker.questions import Questions
 from tracegrade.worker.regrade import Plan
 from tracegrade.worker.requests import Requests
@@ -28,6 +30,8 @@ class Graded(NamedTuple):
     questions: list[Question]
     rulebook: Rulebook
     """Those that were in force."""
+    reading: Reading
+    again: "Callable[[], Graded]"
 
 
 class Grader:
@@ -47,12 +51,15 @@ class Grader:
 
     def grade(self, trace_ids: list[str], budget: int | None = None, is_hurried: bool = False) -> Graded:
         """It writes nothing, so any thread may call it without a budget. With one, it uses the cache."""
-        rulebook = self._rulebook()
-        regrade = self._regrade(rulebook, budget)
-        return Graded(trace_ids, regrade.plan(trace_ids, is_hurried), regrade.questions, rulebook)
+        rulebook, reading = self._rulebook(), self._writer.begin_reading()
+        regrade, again = self._regrade(rulebook, budget), partial(self.grade, trace_ids, budget, is_hurried)
+        return Graded(trace_ids, regrade.plan(trace_ids, is_hurried), regrade.questions, rulebook, reading, again)
 
     def commit(self, graded: Graded, position_ns: int) -> None:
-        self._write(graded, position_ns)
+        with self._writer.turn():
+            if not graded.reading.is_current(graded.plan, graded.trace_ids):
+                graded = graded.again()  # within the turn, so that it cannot be overtaken twice
+            self._write(graded.plan, graded.trace_ids, graded.rulebook, position_ns)
         self.retries.note_graded(graded.trace_ids)
         for question in graded.questions:
             self._questions.ask(question, position_ns)
@@ -60,15 +67,16 @@ class Grader:
     def fail(self, trace_id: str, error: Exception, position_ns: int) -> None:
         """The trace is tried again in any case. After a few failures, its run says so meanwhile."""
         if self.retries.note_failure(trace_id, error, position_ns):
-            rulebook = self._rulebook()
-            self._write(Graded([trace_id], self._regrade(rulebook).give_up(trace_id, error), [], rulebook), position_ns)
+            with self._writer.turn():
+                rulebook = self._rulebook()
+                self._write(self._regrade(rulebook).give_up(trace_id, error), [trace_id], rulebook, position_ns)
             self.retries.note_given_up(trace_id)
             log.error("Could not grade trace %s", trace_id, exc_info=error)
 
-    def _write(self, graded: Graded, position_ns: int) -> None:
-        if graded.plan.changes:
-            self._editions.save(graded.rulebook)
-        self._writer.write(graded.plan, graded.trace_ids, position_ns)
+    def _write(self, plan: Plan, trace_ids: list[str], rulebook: Rulebook, position_ns: int) -> None:
+        if plan.changes:
+            self._editions.save(rulebook)
+        self._writer.write(plan, trace_ids, position_ns)
 
     def _regrade(self, rulebook: Rulebook, budget: int | None = None) -> WaitingRegrade:
         cache = None if budget is None else self.cache

@@ -13,12 +13,13 @@ from tracegrade.worker.backlog import Backlog
 from tracegrade.worker.batches import BATCH_SPANS, BATCH_TRACES, Batches
 from tracegrade.worker.checkpoint import Checkpoint
 from tracegrade.worker.contested import Contested
+from tracegrade.worker.coordinator import NotOwner
 from tracegrade.worker.editions import Editions
 from tracegrade.worker.follower import Follower
 from tracegrade.worker.grader import Grader
 from tracegrade.worker.large_runs import LargeRuns
-from tracegrade.worker.membership import Membership
 from tracegrade.worker.older_runs import OlderRuns
+from tracegrade.worker.ownership import Ownership
 from tracegrade.worker.progress import Progress
 from tracegrade.worker.questions import Questions
 from tracegrade.worker.requests import Requests
@@ -66,9 +67,14 @@ class Worker:
         self._backlog, self._timers, self._contested = Backlog(), Timers(), Contested()
         self._questions = Questions(db, rulebook, settings, self._woken.set)
 
+        # Its place among other workers.
+        self._progress = Progress(rulebook, self._timers, self._requests)
+        address, report = settings.zookeeper if is_member else None, self._progress.heartbeat
+        self._ownership = Ownership(db, address, report, is_temporary=is_temporary) if is_shared else None
+
         # What does it.
         accounts = Accounts(db, settings, Editions(db, settings, rulebook).load)
-        self._writer = Writer(db, accounts, self._timers, self._contested, has_rivals=is_shared)
+        self._writer = Writer(db, accounts, self._timers, self._contested, self._ownership)
         grader = Grader(db, rulebook, settings, self._writer, self._questions, self._requests)
         self._cache, self._retries = grader.cache, grader.retries
         self._large = LargeRuns(grader, self._writer, self._woken.set)
@@ -76,29 +82,27 @@ class Worker:
 
         # Its place in the store.
         self._older_runs = OlderRuns(db, rulebook, settings)
-        self._progress = Progress(rulebook, self._timers, self._requests)
         if not is_temporary and (first_ns := first_ungraded_arrival(db)):
             self._progress.graded_until_ns = first_ns - 1
-        self._membership = Membership(db, self._progress.heartbeat) if is_member else None
         self._share = Share(
             db,
             self._follower,
             self._backlog,
             self._timers,
             self._retries,
-            self._membership,
+            self._ownership,
             takes_pending=not is_temporary,
         )
         has_skipped = is_temporary and (is_shared or inserts_after(db, self._follower.position_ns, 1))
         unfinished = self._backlog, self._large, self._contested, self._questions, self._retries
         self._checkpoint = None if has_skipped else Checkpoint(db, self._follower, unfinished)
-        if self._membership:
-            self._membership.refresh()  # so that it is counted once its process is ready
+        if self._ownership:
+            self._ownership.refresh()  # so that it is counted once its process is ready
 
     @property
     def is_first(self) -> bool:
         """True for one worker of a store, which then does what only one should. Two can overlap for a moment."""
-        return 0 in self._follower.slices
+        return 0 in (self._ownership or self._follower).slices
 
     @property
     def published(self) -> Counter[str]:
@@ -121,17 +125,18 @@ class Worker:
         return self._progress.status()
 
     def run(self) -> None:
-        with self._membership.held() if self._membership else nullcontext():
+        with self._ownership.held() if self._ownership else nullcontext():
             self._work()
         self._questions.withdraw_all()
-        if self._checkpoint and not (self._batches or self._membership):
+        if self._checkpoint and not (self._batches or self._ownership):
             with suppress(StoreError):
                 self._checkpoint.save_at_end(self._questions.stored_ns)
 
     def step(self) -> bool:
         """Does the next piece of work and says whether there was any. After an exception it can be called again."""
-        if self._membership:
-            self._membership.refresh()
+        if self._ownership and not self._ownership.refresh():
+            self._stand_by(self._ownership.obstacle)
+            return False
         if not self._batches:
             self._open_round()
         busy = bool(self._batches)
@@ -154,6 +159,8 @@ class Worker:
                 if self._progress.error is None:
                     log.error("Grading waits and will retry: %s", error, exc_info=not isinstance(error, StoreError))
                 self._progress.error = str(error)
+                if self._ownership:
+                    self._ownership.note_failure()
                 self._stopped.wait(RETRY_SECONDS)
                 continue
             if self._progress.error is not None:
@@ -161,6 +168,12 @@ class Worker:
                 log.info("Grading has resumed")
             if not busy:
                 self._woken.wait(min(self._poll_seconds, max(self._timers.seconds_to_next(), SHORTEST_WAIT_SECONDS)))
+
+    def _stand_by(self, obstacle: str | None) -> None:
+        self._share.take()
+        self._questions.store_answers()
+        if obstacle:
+            raise NotOwner(obstacle)
 
     def _open_round(self) -> None:
         self._older_runs.place()
@@ -175,6 +188,10 @@ class Worker:
         self._batches.add(arrived)
         self._batches.add(sorted(set(due).difference(arrived)))
         self._batches.add(retried)
+        if self._ownership and not self._is_temporary:
+            # A trace whose own write fails would otherwise be tried without a pause.
+            fenced = (trace for trace in self._ownership.fence.take_traces() if trace not in self._retries)
+            self._contested.add(fenced, self._follower.position_ns)
         self._batches.add(self._contested.take(self._batches.trace_ids))
 
     def _take_arrivals(self) -> None:
@@ -193,6 +210,8 @@ class Worker:
         apart, contested = self._large.trace_ids | self._retries.unsettled, self._contested.waiting
         self._questions.finish(apart | contested)
         self._contested.finish(apart)
+        if self._ownership:
+            self._ownership.fence.finish(apart | contested)
         self._progress.backlog = len(apart) + len(contested) + self._is_temporary * len(self._questions)
         self._requests.finish(apart)
         self._cache.trim()

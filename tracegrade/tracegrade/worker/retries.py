@@ -21,6 +21,9 @@ class Retries:
         self._heap: list[tuple[float, str]] = []
         self._unsettled: dict[str, int] = {}
 
+    def __contains__(self, trace_id: str) -> bool:
+        return trace_id in self._failures
+
     @property
     def unsettled(self) -> set[str]:
         return set(self._unsettled)

@@ -2,7 +2,7 @@
 
 from tracegrade.worker.backlog import Backlog
 from tracegrade.worker.follower import Follower
-from tracegrade.worker.membership import Membership
+from tracegrade.worker.ownership import Ownership
 from tracegrade.worker.retries import Retries
 from tracegrade.worker.timers import Timers
 from tracegrade_store.engine.database import Database
@@ -11,7 +11,7 @@ from tracegrade_store.workers.worker_state import ALL_SLICES, slice_of
 
 
 class Share:
-    """With no membership, every slice is its own."""
+    """In an embedded store there is no ownership, and every slice is its own."""
 
     def __init__(
         self,
@@ -20,24 +20,24 @@ class Share:
         backlog: Backlog,
         timers: Timers,
         retries: Retries,
-        membership: Membership | None,
+        ownership: Ownership | None,
         *,
         takes_pending: bool,
     ) -> None:
-        self._db, self._follower, self._backlog, self._membership = db, follower, backlog, membership
+        self._db, self._follower, self._backlog, self._ownership = db, follower, backlog, ownership
         self._timers, self._retries, self._takes_pending = timers, retries, takes_pending
-        self._timed_for: tuple[frozenset[int], frozenset[str]] | None = None
-        if not membership:
+        self._timed_for: tuple[frozenset[int], int] | None = None
+        if not ownership:
             follower.follow(ALL_SLICES)
 
     def take(self) -> None:
         """Timers are in memory, so it takes up the waiting runs of slices that it gains, and of workers that went."""
-        if self._membership:
-            slices, before = self._membership.slices, self._follower.slices
+        if self._ownership:
+            slices, before = self._ownership.slices, self._follower.slices
             self._follower.follow(slices)  # first: a run behind the cursor is then in the store
             if before - slices:
                 self._backlog.keep_only(slices)
-        share = self._follower.slices, self._membership.departed if self._membership else frozenset()
+        share = self._follower.slices, self._ownership.changes if self._ownership else 0
         if share != self._timed_for and self._takes_pending:
             for state in pending_states(self._db):
                 if slice_of(state.trace_ids[0]) in self._follower.slices and state.run_id not in self._timers:

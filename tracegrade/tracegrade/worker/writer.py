@@ -1,11 +1,12 @@
 """Writes plans to the store, and keeps the timers and counts in step with what it wrote."""
 
 from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 
 from tracegrade.privacy.guard import without_erased
 from tracegrade.worker.accounts import Accounts
 from tracegrade.worker.contested import Contested
-from tracegrade.worker.races import Races
+from tracegrade.worker.ownership import Ownership, Reading
 from tracegrade.worker.regrade import Plan, Subject
 from tracegrade.worker.timers import Timers
 from tracegrade_store.engine.database import Database
@@ -14,24 +15,30 @@ from tracegrade_store.verdicts.run_states import write_changes
 
 class Writer:
     def __init__(
-        self, db: Database, accounts: Accounts, timers: Timers, contested: Contested, *, has_rivals: bool
+        self, db: Database, accounts: Accounts, timers: Timers, contested: Contested, ownership: Ownership | None
     ) -> None:
         self._db, self._timers, self._contested = db, timers, contested
         self.accounts = accounts
-        self._races = Races(db) if has_rivals else None
+        self._ownership = ownership
         self._noted: set[Subject] | None = None
         self.published: Counter[str] = Counter()
 
+    def begin_reading(self) -> Reading:
+        """Before a plan reads anything. Any thread may call it."""
+        return self._ownership.begin_reading() if self._ownership else Reading()
+
+    def turn(self) -> AbstractContextManager[None]:
+        return self._ownership.turn() if self._ownership else nullcontext()
+
     def write(self, plan: Plan, trace_ids: list[str], position_ns: int) -> None:
+        """Within a turn, for a plan whose reading is current."""
         plan.changes = without_erased(self._db, plan.changes)
         if self._noted is not None and plan.changes:
             self._noted |= plan.touched
-        is_repeat = self._contested.forget(trace_ids)  # first, so that a retry after a failure looks for rivals
-        if self._races:
-            self._contested.add(self._races.write(plan, position_ns, is_repeat=is_repeat), position_ns)
-        else:
+        is_repeat = self._contested.forget(trace_ids)  # first, so that a retry after a failure checks all totals
+        with self._ownership.writing(plan, trace_ids) if self._ownership else nullcontext():
             write_changes(self._db, plan.changes)
-        overtaken = self.accounts.write(plan.spent, plan.read_ns, plan.rulebook, is_repeat=is_repeat)
+            overtaken = self.accounts.write(plan.spent, plan.read_ns, plan.rulebook, is_repeat=is_repeat)
         self._contested.add({*plan.postponed, *overtaken, *self.accounts.take_overtaken()}, position_ns)
         self.published.update(
             change.after.result
