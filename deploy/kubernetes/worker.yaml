@@ -31,6 +31,9 @@ spec:
             - name: TRACEGRADE_CLICKHOUSE
               valueFrom:
                 secretKeyRef: {name: tracegrade, key: clickhouse}
+            - name: TRACEGRADE_ZOOKEEPER  # without it, one worker grades and the others wait
+              valueFrom:
+                secretKeyRef: {name: tracegrade, key: zookeeper, optional: true}
             - name: TRACEGRADE_REDACTION_KEY
               valueFrom:
                 secretKeyRef: {name: tracegrade, key: redaction-key}

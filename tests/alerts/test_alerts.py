@@ -165,8 +165,8 @@ def test_an_alert_is_withdrawn_once_its_runs_are_cleared_even_across_an_outage(s
     assert hook.refused[0].headers["webhook-id"] == hook.taken[1].headers["webhook-id"]
 
 
-def test_of_two_workers_one_alerts_and_the_other_takes_over(service, hook, clickhouse_url):
-    store = ("--clickhouse", f"{clickhouse_url}/alerting")
+def test_of_two_workers_one_alerts_and_the_other_takes_over(service, hook, clickhouse_url, zookeeper):
+    store = ("--clickhouse", f"{clickhouse_url}/alerting", "--zookeeper", zookeeper.address)
     with service(*store, alert_interval="0") as server:
         with service(*store, "--roles", "worker", alert_interval="0"):
             (first,) = send(server)

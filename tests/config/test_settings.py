@@ -64,6 +64,8 @@ def test_a_file_saved_on_windows_and_typed_loosely_reads_the_same():
         ("redaction_key: ${THE_KEY_FOR_TOKENS}", "tracegrade.yaml:1: `${...}` is not filled in for `redaction_key`"),
         ("alerts: {url: 'http://h', secret: hunter2-hunter2-hunter2-hunter2}", "the `secret` is not base64"),
         ("settle: .nan", "tracegrade.yaml:1: settle: expected a duration"),
+        ("zookeeper: zk://keeper:9181", "tracegrade.yaml:1: zookeeper: expected host:port"),
+        ("zookeeper: keeper:99999", "tracegrade.yaml:1: zookeeper: expected host:port"),
         ("roles: [judge]", "tracegrade.yaml:1: roles: input should be 'collector', 'worker' or 'api'"),
         ("clickhouse: u:hunter2@db:8123", "tracegrade.yaml:1: clickhouse: expected a URL"),
         ("redaction_key: hunter2", "tracegrade.yaml:1: redaction_key: "),
@@ -126,3 +128,8 @@ def test_a_no_break_space_is_named(tmp_path):
     (file := tmp_path / "tracegrade.yaml").write_text("keep_spans:\N{NO-BREAK SPACE}30d\nsettle: 5\n", "utf-8")
     with pytest.raises(UserError, match="no-break spaces"):
         load_settings(file)
+
+
+@pytest.mark.parametrize("typed", ["a:2181,b/prod", " a:2181, b/prod/ ", ["a:2181", "b/prod"]])
+def test_a_coordinators_servers_may_be_typed_in_any_usual_way(typed):
+    assert Settings(zookeeper=typed).zookeeper == "a:2181,b/prod"

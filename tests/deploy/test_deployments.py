@@ -170,9 +170,11 @@ def test_a_pod_agrees_with_its_settings(pod):
     assert bool(served) == (settings.roles != {"worker"})
 
 
-def test_the_pods_grade_together_and_answer_their_probes(start, store):
+def test_the_pods_grade_together_and_answer_their_probes(start, store, zookeeper):
     keys = make_keys(documented("tracegrade keys create"), store)
     collector, worker, api = map(settings_of_pod, PODS)
+    assert worker.zookeeper
+    worker = worker.model_copy(update={"zookeeper": zookeeper.address})
     with start(collector) as first, start(worker) as second, start(api) as third:
         assert_grades(first, third, keys)
         for pod, http in zip(PODS, (first, second, third), strict=True):

@@ -12,14 +12,16 @@ from support.server import serving, wait_until
 from support.traffic import Traffic
 
 
-def test_two_collectors_and_two_workers_come_and_go_with_no_run_skipped(tmp_path, server_database, clickhouse_url):
+def test_two_collectors_and_two_workers_come_and_go_with_no_run_skipped(
+    tmp_path, server_database, clickhouse_url, zookeeper
+):
     policy = tmp_path / "policy.yaml"
     policy.write_text(SHOP_POLICY)
     flags = ("--clickhouse", f"{clickhouse_url}/{server_database.name}", "--policy", policy, "--settle", 1, "--roles")
     with ExitStack() as stack, ThreadPoolExecutor(5) as pool:
 
         def start(role):
-            return stack.enter_context(serving(tmp_path / "data", *flags, role))
+            return stack.enter_context(serving(tmp_path / "data", *flags, role, "--zookeeper", zookeeper.address))
 
         def workers():
             return api.http.get("/api/v1/status").json()["worker"]["workers"]

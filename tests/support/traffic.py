@@ -94,7 +94,7 @@ class Traffic:
         wanted = self.answers[answer] + more
         wait_until(lambda: self.answers[answer] >= wanted)
 
-    def check(self, api):
+    def check(self, api, seconds=PATIENCE):
         """Each acknowledged span is stored once, and each run is listed once, with its verdict."""
         stored = api.sql("SELECT TraceId, SpanId FROM otel_traces")
         assert sorted(map(tuple, stored)) == sorted(self.acknowledged)
@@ -104,7 +104,7 @@ class Traffic:
             return sorted(api.sql("SELECT run_id, status FROM runs"))
 
         with suppress(AssertionError):
-            wait_until(lambda: time.sleep(0.2) or listed() == expected)
+            wait_until(lambda: time.sleep(0.2) or listed() == expected, seconds)
         assert listed() == expected
 
     def _send_rounds(self):

@@ -24,6 +24,7 @@ from tracegrade.worker.loop import Worker
 from tracegrade.worker.ownership import share_of
 from tracegrade_collector.preparation import prepare
 from tracegrade_collector.redaction import Redactor
+from tracegrade_graders import assemble, grade
 from tracegrade_store.engine.database import Database, StoreUnavailable
 from tracegrade_store.spans.intake import insert_requests
 from tracegrade_store.verdicts.reading import stored_verdict
@@ -235,7 +236,8 @@ def test_nor_a_failure_that_its_successor_had_no_cause_to_write_again(rig, overt
     run.call("close_account")
     rig.store(run.spans, seconds_ago=30)
     rig.work()
-    rig.rules = rulebook(SHOP_POLICY + "  close_account: {}\n")
+    rig.rules = rulebook(SHOP_POLICY + "  close_account: {effect: read}\n")
+    assert [each.verdict.verdict for each in grade(assemble(run.spans), rig.rules)] != ["FAIL"]
     stalled.regrade([run.trace_id])
     overtake(stalled, lambda: setattr(rig, "rules", SHOP))
     assert rig.status(run) == "FAIL"
