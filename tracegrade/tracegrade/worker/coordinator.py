@@ -71,8 +71,9 @@ class Session:
 
     def close(self) -> None:
         self.is_over = True
-        self._client.stop()
-        self._client.close()
+        with suppress(KazooException):  # its thread may hang on a dead connection, and then the session just expires
+            self._client.stop()
+            self._client.close()
 
     def workers(self, own_name: str) -> tuple[list[str], int]:
         """Joins them. The number changes whenever one comes or goes."""
