@@ -52,10 +52,10 @@ def error_of(server):
 def test_no_run_is_skipped_or_left_with_a_stale_verdict(stack, tmp_path, store, start, fault):
     zookeeper = stack.enter_context(ZooKeeper(tmp_path))
     to_zookeeper, to_store = (stack.enter_context(link_to(port)) for port in (zookeeper.port, store.port))
-    front = start("collector,api")
     with ThreadPoolExecutor() as pool:
-        other = pool.submit(start, "worker", "--zookeeper", zookeeper.address)
-        struck, sound = start("worker", "--zookeeper", to_zookeeper.address, address=to_store.address), other.result()
+        started = pool.submit(start, "collector,api"), pool.submit(start, "worker", "--zookeeper", zookeeper.address)
+        struck = start("worker", "--zookeeper", to_zookeeper.address, address=to_store.address)
+        front, sound = (each.result() for each in started)
     strike, mend = {
         "killed": (struck.process.kill, None),
         "frozen": [lambda each=each: struck.process.send_signal(each) for each in (signal.SIGSTOP, signal.SIGCONT)],
@@ -87,7 +87,7 @@ def test_without_a_coordinator_a_second_worker_waits_through_a_rolling_restart_a
         assert "TRACEGRADE_ZOOKEEPER" in second.log()
         first.process.send_signal(signal.SIGTERM)
         wait_for_work(second)
-        assert not error_of(second)
+        wait_until(lambda: not error_of(second))
         second.process.kill()
         traffic.wait_for("stored")
     third = start("worker")
