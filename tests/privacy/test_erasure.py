@@ -18,6 +18,7 @@ from tracegrade_store.records import alerts, model_grades, reconciliations, revi
 from tracegrade_store.records.raw_payloads import insert_payloads
 from tracegrade_store.retention.catalog import IMPERSONAL, personal_tables, tables
 from tracegrade_store.retention.erasure import erase, rows_in
+from tracegrade_store.workers.writes import Row, Write, note_write
 
 KEY = "a redaction key for tests"
 SETTINGS = Settings(redaction_key=KEY)
@@ -72,6 +73,7 @@ def test_a_user_leaves_every_table_and_the_others_stay_as_they_were(any_database
     send(db, [no_run.span("GET /me", {"enduser.id": user})])
     insert_payloads(db, {run.trace_id: user.encode()}, "", time.time_ns(), 10**12)
     remark_on(db, f"it's {user}", run.trace_id)
+    note_write(db, Write("worker", 1, False, [Row(f"it's {user}", 1, [run.trace_id], time.time_ns())]))
 
     counted = rows_in(db, select(db, SETTINGS, None, user))
     assert +counted == {name: counted[name] for name in before.keys() - {"rejected_spans"}}
