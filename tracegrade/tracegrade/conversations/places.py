@@ -31,6 +31,11 @@ def place_of(header: TurnHeader) -> Place:
     return Place(conversation, speaker, _int64(header.started_ns))
 
 
+def conversations_of(header: TurnHeader) -> list[int]:
+    """Its own, and those in which a stray turn of it would stand."""
+    return [_digest(*names) for names in (header.names, *header.looser_names)]
+
+
 def moved(place: Place, conversation: int) -> Place:
     """The same user's place at the same time, under another tenant or trial."""
     return Place(conversation, place.speaker and place.speaker ^ place.conversation ^ conversation, place.started_ns)

@@ -10,6 +10,7 @@ from tracegrade.conversations.cache import TurnCache
 from tracegrade.conversations.joining import OverBudget
 from tracegrade.privacy.guard import final_changes, runs_beside
 from tracegrade.worker.accounts import Accounts, Spent
+from tracegrade.worker.claims import Claim, Want, of_charges, of_ids, of_runs, of_states
 from tracegrade.worker.neighbours import concerned
 from tracegrade.worker.publishing import next_state, retired, settles_ns_of
 from tracegrade.worker.rules_of_runs import RulesOfRuns
@@ -75,6 +76,7 @@ class Regrade:
         self._read: set[str] = set()
         self._sizes: Sizes = {}
         self._loaded = 0
+        self._claim: Claim | None = None
         self._before: dict[str, RunState] = {}
         self._expired: dict[str, RunState] = {}
         self._unread: dict[str, tuple[Effect, ...]] = {}
@@ -85,15 +87,20 @@ class Regrade:
         self._plan.read_ns, self._plan.rulebook = self._now_ns, rules.current
         self._tasks = TaskRuns(db, self._plan.skew_ns)
 
-    def plan(self, trace_ids: Collection[str], is_hurried: bool = False) -> Plan:
+    def plan(self, trace_ids: Collection[str], is_hurried: bool = False, claim: Claim | None = None) -> Plan:
         """The turns and neighbours that a change concerns are in the same plan, so that no crash can come between."""
-        self._turns.is_hurried = is_hurried
+        self._turns.is_hurried, self._claim = is_hurried, claim
         try:
             self._grade(trace_ids)
         finally:
             self._turns.release()
         self._plan.touched |= {place.conversation for place in self._plan.places}
         return self._plan
+
+    def _own(self, *wanted: Iterable[Want]) -> None:
+        """Among several workers, this comes before reading what is stored of them."""
+        if self._claim:
+            self._claim([want for some in wanted for want in some])
 
     def _grade(self, trace_ids: Collection[str]) -> None:
         runs = self._with_turns(self._gather(trace_ids))
@@ -103,6 +110,7 @@ class Regrade:
         tasks |= {effect.task for state in self._before.values() for effect in state.effects}
         self._plan.touched |= {task.loosest for task in tasks}
         replaced = set(self._before)
+        self._own(Want(task.loosest) for task in tasks)
         self._tasks.read(tasks)
         too_large = [state for run_id, state in self._before.items() if run_id in self._plan.touched]
         known = [*(effect for state in too_large for effect in state.effects), *unread]
@@ -120,6 +128,7 @@ class Regrade:
         # A neighbour's trace can hold another tenant's run too, which must see the effects of its own task.
         further = {run.task_key for run in neighbours if run.task_key} - tasks
         self._plan.touched |= {task.loosest for task in further}
+        self._own(Want(task.loosest) for task in further)
         self._tasks.read(further)
         for graded in [*grades, *self._graded(neighbours, [*known, *effects], replaced, grades)]:
             self._record(graded)
@@ -148,6 +157,8 @@ class Regrade:
             # A run that stays as it is, as one whose spans have expired does, keeps its stored charges.
             regraded = {run.id for run in runs} | (replaced - self._plan.touched)
             unwritten = [charge for graded in beside for charge in graded.charges]
+            exact = (each for each in charges if not each.account.is_loose)  # no total is read for the others
+            self._own(of_charges(exact, {run.id: run.trace_ids for run in runs}))
             return self._accounts.totals_for([*charges, *unwritten], held_to.values(), regraded)
 
         def grades() -> list[Grade]:
@@ -174,6 +185,7 @@ class Regrade:
     def _with_turns(self, runs: list[Run]) -> list[Run]:
         """Joins the runs with their conversations, and adds the stored turns that must be graded again."""
         replaced = [state for run_id, state in self._before.items() if run_id not in self._expired]
+        self._own(of_runs(runs), of_states(replaced))
         outdated = self._turns.join(runs, replaced, self._sizes)
         self._before |= {run.id: state for run, state in outdated}
         return [*runs, *(run for run, _ in outdated)]
@@ -192,6 +204,7 @@ class Regrade:
                 runs = assemble(spans, aliases=self._aliases)
             unasked = {*(run.id for run in runs), *too_large} - asked - self._before.keys()
             asked |= unasked
+            self._own(of_ids(unasked), of_runs(runs))
             found = states_of(self._db, unasked)
             self._before |= {state.run_id: state for state in found}
             new = {trace for state in found for trace in state.trace_ids} - self._read
@@ -228,6 +241,7 @@ class Regrade:
         """Adds the other traces of their stored runs. Tenants can share a trace id, so those may have more runs."""
         traces = set(trace_ids)
         while trace_ids:
+            self._own(of_ids(trace_ids))
             found = states_of_traces(self._db, trace_ids)
             self._before |= {state.run_id: state for state in found}
             trace_ids = {trace for state in found for trace in state.trace_ids} - traces - self._read
