@@ -16,6 +16,7 @@ from tracegrade_collector.otlp import DecodeError
 from tracegrade_collector.otlp.faults import Reason
 from tracegrade_collector.otlp.logs import Logs, decode_logs_protobuf
 from tracegrade_collector.preparation import Prepared, prepare
+from tracegrade_collector.recent import RecentSpans
 from tracegrade_collector.redaction import Redactor
 from tracegrade_collector.senders import Identify, nameless
 from tracegrade_collector.writer import Writer
@@ -38,7 +39,7 @@ class Counts:
 
 
 class Collector:
-    """`on_stored` is called on the event loop after each insert.
+    """`on_stored` is called on the event loop after an insert, or a burst of them. `recent` gets each insert.
 
     `keep_raw` is given each unredacted request, on a thread, before its spans are written. It may raise TryLater.
     """
@@ -51,6 +52,7 @@ class Collector:
         on_stored: Callable[[], None] | None = None,
         identify: Identify = nameless,
         keep_raw: Callable[[bytes, Sender], None] | None = None,
+        recent: RecentSpans | None = None,
     ) -> None:
         self.identify = identify
         self.limits = limits
@@ -59,7 +61,7 @@ class Collector:
         self.is_accepting = False
         self._redactor = redactor
         self._keep_raw = keep_raw
-        self._writer = Writer(db, limits.batch_bytes, on_stored)
+        self._writer = Writer(db, limits.batch_bytes, on_stored, recent)
         self._storing: set[asyncio.Task[Prepared]] = set()
 
     async def start(self) -> None:

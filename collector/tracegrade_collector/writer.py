@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from tracegrade_collector.limits import TryLater
 from tracegrade_collector.otlp import decode_protobuf
 from tracegrade_collector.preparation import Prepared
+from tracegrade_collector.recent import RecentSpans
 from tracegrade_schemas.span import Sender
 from tracegrade_store.engine.database import Database, StoreError, StoreUnavailable
 from tracegrade_store.spans.intake import insert_rejections, insert_requests
@@ -19,6 +21,7 @@ from tracegrade_store.spans.intake import insert_rejections, insert_requests
 log = logging.getLogger(__name__)
 
 _WAIT_FOR_EACH_SENDER, _LONGEST_WAIT = 0.01, 0.2
+_LONGEST_SILENCE = 0.3  # towards the worker, while requests keep coming
 _SLOWEST_INSERT_NS = 40 * 10**9  # workers look back 60 s for an insert that ends long after its stamp
 
 
@@ -48,10 +51,13 @@ def _encoded_anew(body: bytes) -> bytes:
 
 
 class Writer:
-    def __init__(self, db: Database, batch_bytes: int, on_stored: Callable[[], None] | None) -> None:
+    def __init__(
+        self, db: Database, batch_bytes: int, on_stored: Callable[[], None] | None, recent: RecentSpans | None
+    ) -> None:
         self._db = db
         self._batch_bytes = batch_bytes
-        self._on_stored = on_stored
+        self._on_stored, self._recent = on_stored, recent
+        self._tell_at = math.inf
         self._waiting: deque[_Entry] = deque()
         self._waiting_bytes = 0
         self._expected = 0
@@ -85,10 +91,20 @@ class Writer:
                 outcomes = await asyncio.wrap_future(thread.submit(self._store, batch))
                 for entry, stored in zip(batch, outcomes, strict=True):
                     entry.stored.set_result(stored)
-                if self._on_stored and any(outcomes):
-                    asyncio.get_running_loop().call_soon(self._on_stored)
+                if any(outcomes):
+                    self._tell_at = min(self._tell_at, time.monotonic() + _LONGEST_SILENCE)
                 # An insert has a high fixed cost, and busy senders come straight back. A lone one never waits.
-                await self._await_senders(len(batch) + len(self._waiting))
+                try:
+                    await self._await_senders(len(batch) + len(self._waiting))
+                finally:
+                    self._tell()
+
+    def _tell(self) -> None:
+        """Grading has a high fixed cost too, so a burst is announced when it ends."""
+        is_due = time.monotonic() >= self._tell_at or not (self._waiting or self._expected)
+        if self._on_stored and self._tell_at < math.inf and is_due:
+            self._tell_at = math.inf
+            self._on_stored()
 
     async def _await_senders(self, senders: int) -> None:
         seconds = min(_WAIT_FOR_EACH_SENDER * (senders - 1), _LONGEST_WAIT)
@@ -115,6 +131,8 @@ class Writer:
         self._last_stamp = max(time.time_ns(), self._last_stamp + 1)
         try:
             if requests := [(entry.request.body, entry.sender) for entry in batch if entry.request.spans]:
+                if self._recent:
+                    self._recent.add(requests, self._last_stamp, sum(entry.request.weight for entry in batch))
                 insert(self._db, requests, self._last_stamp)
         except StoreUnavailable as error:
             log.warning("Spans were not stored, and their senders are asked to retry. %s", error)

@@ -38,7 +38,7 @@ def test_concurrent_requests_share_inserts(any_database):
     collecting(any_database, at_once(map(body, range(1, 41))), on_stored=lambda: calls.append(1))
     ((spans, inserts),) = any_database.rows("SELECT count(), uniqExact(ArrivedAt) FROM spans")
     assert spans == 40
-    assert inserts == len(calls) < 20
+    assert 0 < len(calls) <= inserts < 20
 
 
 def test_an_insert_waits_for_the_requests_that_are_being_decoded(database, monkeypatch):

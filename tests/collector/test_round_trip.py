@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from support.otlp import REDACTOR, pairs, request, span, store
 from tracegrade.files.writing import json_line
 from tracegrade_collector.otlp import decode_json, read_spans
+from tracegrade_collector.otlp.spans import read_prepared
 from tracegrade_collector.preparation import prepare, rewrite
+from tracegrade_schemas.span import Sender
 from tracegrade_store.spans.intake import insert_requests
 from tracegrade_store.spans.traces import load_spans
 
@@ -83,10 +85,11 @@ def with_hex_ids(node):
 
 @quick
 @given(message=requests(any_values))
-def test_spans_read_the_same_from_protobuf_json_and_the_store(any_database, message):
+def test_spans_read_the_same_from_protobuf_json_memory_and_the_store(any_database, message):
     expected, rejected = read_spans(message)
-    store(any_database, message)
+    prepared = store(any_database, message)
     assert not rejected
+    assert exactly(read_prepared(prepared.body, Sender(), 0)) == exactly(expected)
     assert exactly(load_spans(any_database, {found.trace_id for found in expected})) == exactly(expected)
     as_json = with_hex_ids(MessageToDict(message, use_integers_for_enums=True))
     assert exactly(read_spans(decode_json(as_json))[0]) == exactly(expected)

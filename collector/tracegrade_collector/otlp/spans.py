@@ -2,9 +2,10 @@
 
 import base64
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import orjson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
@@ -16,6 +17,7 @@ from tracegrade_schemas.span import SENDER_ATTRIBUTES, Attributes, Event, Link, 
 KINDS = {1: "Internal", 2: "Server", 3: "Client", 4: "Producer", 5: "Consumer"}
 _STATUSES: dict[int, StatusCode] = {1: "Ok", 2: "Error"}
 _DEFINED_FLAGS = 0x3FF
+_Origin = tuple[str, str, str, int, str, str]  # the last fields of a span, which a scope's spans share
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -32,14 +34,27 @@ def read_spans(request: ExportTraceServiceRequest) -> tuple[list[Span], list[str
             lost += (span for scope in group.scope_spans for span in scope.spans)
             continue
         for scope in group.scope_spans:
-            sender = sender_in(scope.scope)
+            origin = _origin(scope.scope, sender_in(scope.scope), 0)
             for span in scope.spans:
                 try:
-                    spans.append(_span(span, resource, scope.scope, sender))
+                    faults.check(span)
+                    spans.append(_span(span, _attributes, resource, origin))
                 except SpanFault as fault:
                     rejected.append(fault.reason)
                     lost.append(span)
-    return spans + [_span(marker, {}, InstrumentationScope(), Sender()) for marker in faults.markers(lost)], rejected
+    origin = _origin(InstrumentationScope(), Sender(), 0)
+    return spans + [_span(marker, _attributes, {}, origin) for marker in faults.markers(lost)], rejected
+
+
+def read_prepared(body: bytes, sender: Sender, arrived_ns: int) -> list[Span]:
+    """The spans of a request that is ready to be stored, as the store will give them back."""
+    spans: list[Span] = []
+    for group in ExportTraceServiceRequest.FromString(body).resource_spans:
+        resource = _prepared_attributes(group.resource.attributes)
+        for scope in group.scope_spans:
+            origin = _origin(scope.scope, sender, arrived_ns)
+            spans += [_span(span, _prepared_attributes, resource, origin) for span in scope.spans]
+    return spans
 
 
 def sender_in(scope: InstrumentationScope) -> Sender:
@@ -71,35 +86,43 @@ def _attributes(pairs: Iterable[KeyValue], levels: int = faults.MAX_DEPTH) -> At
     return {pair.key: pair.value.string_value or read_value(pair.value, levels) for pair in pairs}
 
 
-def _span(span: trace_pb2.Span, resource: Attributes, scope: InstrumentationScope, sender: Sender) -> Span:
-    faults.check(span)
+def _prepared_attributes(pairs: Iterable[KeyValue]) -> Attributes:
+    """There, bytes hold JSON."""
+    return {
+        pair.key: (value := pair.value).string_value
+        or (orjson.loads(value.bytes_value) if value.bytes_value else read_value(value))
+        for pair in pairs
+    }
+
+
+def _origin(scope: InstrumentationScope, sender: Sender, arrived_ns: int) -> _Origin:
+    return scope.name, scope.version, sender.name, arrived_ns, sender.role, sender.tenant
+
+
+def _span(
+    span: trace_pb2.Span, read: Callable[[Iterable[KeyValue]], Attributes], resource: Attributes, origin: _Origin
+) -> Span:
     parent, status, events, links = span.parent_span_id, span.status, span.events, span.links
     return Span(
-        trace_id=span.trace_id.hex(),
-        span_id=span.span_id.hex(),
-        parent_id="" if parent == faults.ZERO_SPAN_ID else parent.hex(),
-        name=span.name,
-        start_ns=span.start_time_unix_nano,
-        end_ns=span.end_time_unix_nano,
-        attributes=_attributes(span.attributes),
-        resource=resource,
-        kind=KINDS.get(span.kind, "Unspecified"),
-        status=_STATUSES.get(status.code, "Unset"),
-        status_message=status.message,
-        events=tuple(Event(e.name, e.time_unix_nano, _attributes(e.attributes)) for e in events) if events else (),
-        links=tuple(map(_link, links)) if links else (),
-        flags=span.flags & _DEFINED_FLAGS,
-        trace_state=span.trace_state,
-        dropped_attributes=span.dropped_attributes_count,
-        dropped_events=span.dropped_events_count,
-        dropped_links=span.dropped_links_count,
-        scope_name=scope.name,
-        scope_version=scope.version,
-        sender=sender.name,
-        role=sender.role,
-        tenant=sender.tenant,
+        span.trace_id.hex(),
+        span.span_id.hex(),
+        "" if parent == faults.ZERO_SPAN_ID else parent.hex(),
+        span.name,
+        span.start_time_unix_nano,
+        span.end_time_unix_nano,
+        read(span.attributes),
+        resource,
+        KINDS.get(span.kind, "Unspecified"),
+        _STATUSES.get(status.code, "Unset"),
+        status.message,
+        tuple(Event(e.name, e.time_unix_nano, read(e.attributes)) for e in events) if events else (),
+        tuple(Link(k.trace_id.hex(), k.span_id.hex(), read(k.attributes), k.trace_state) for k in links)
+        if links
+        else (),
+        span.flags & _DEFINED_FLAGS,
+        span.trace_state,
+        span.dropped_attributes_count,
+        span.dropped_events_count,
+        span.dropped_links_count,
+        *origin,
     )
-
-
-def _link(link: trace_pb2.Span.Link) -> Link:
-    return Link(link.trace_id.hex(), link.span_id.hex(), _attributes(link.attributes), link.trace_state)

@@ -45,17 +45,33 @@ _CHOSEN = _LOAD.replace(
     "(SELECT * FROM spans PREWHERE TraceId = {trace:String} AND hex(SpanId) IN {chosen:Array(String)}"
     " AND Tenant = {tenant:String} LIMIT 1 BY SpanId)",
 )
-_SETTINGS: Settings = {"max_threads": 1}  # more threads only add CPU time
+_ARRIVALS = """
+SELECT TraceId, toUnixTimestamp64Nano(ArrivedAt), count() FROM spans PREWHERE TraceId IN {ids:Array(String)}
+GROUP BY TraceId, ArrivedAt
+"""
+# More threads only add CPU time, and the index of arrivals is not in the order of traces.
+_SETTINGS: Settings = {"max_threads": 1, "optimize_use_projections": 0}
 
 
 def load_spans(db: Database, trace_ids: Iterable[str], skipped: Collection[tuple[str, str]] = ()) -> list[Span]:
-    """The spans of these traces, in no set order, less what is skipped: each a trace and a key's tenant.
+    """The spans of these traces, in no set order, less what is skipped: each a trace and a key's tenant."""
+    return without_resends(_read(db, trace_ids, skipped))
 
-    Of one sender's exact resends only the latest delivery is kept. Different spans that share an id are all kept.
-    """
+
+def arrivals_of(db: Database, trace_ids: Collection[str]) -> dict[str, dict[int, int]]:
+    """For each trace, how many stored spans arrived at each time. It reads none of their content."""
+    found: dict[str, dict[int, int]] = {}
+    with db.client(_SETTINGS) as client:
+        for trace_id, arrived_ns, spans in client.query(_ARRIVALS, {"ids": list(trace_ids)}).result_rows:
+            found.setdefault(trace_id, {})[arrived_ns] = spans
+    return found
+
+
+def without_resends(delivered: Iterable[Span]) -> list[Span]:
+    """Of one sender's exact resends only the latest delivery is kept. Different spans that share an id are all kept."""
     by_id: dict[tuple[str, str], Span] = {}
     conflicting: dict[tuple[str, str], list[Span]] = {}
-    for span in _read(db, trace_ids, skipped):
+    for span in delivered:
         key = span.trace_id, span.span_id
         if by_id.setdefault(key, span) is not span:
             conflicting.setdefault(key, [by_id[key]]).append(span)

@@ -2,9 +2,10 @@
 
 import time
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from tracegrade_schemas.attributes import TENANT_ID
+from tracegrade_schemas.span import Attributes, Span
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_store.engine.database import Database
 
@@ -70,6 +71,25 @@ def trace_sizes(db: Database, trace_ids: Collection[str]) -> Sizes:
         FROM spans PREWHERE TraceId IN {{ids:Array(String)}} GROUP BY TraceId, Tenant
     """
     return dict(db.rows(query, {"ids": list(trace_ids)})) if trace_ids else {}
+
+
+def sizes_of(traces: Iterable[list[Span]]) -> Sizes:
+    """The same, for spans that are in memory."""
+    sizes = {}
+    for spans in traces:
+        for tenant in {span.tenant for span in spans}:
+            own = [span for span in spans if span.tenant == tenant]
+            held = [span.attributes for span in own] + [event.attributes for span in own for event in span.events]
+            sizes[own[0].trace_id, tenant] = max(
+                len({span.span_id for span in own}), len(own) // RESENDS_PER_SPAN, _stored_bytes(held) // SPAN_BYTES
+            )
+    return sizes
+
+
+def _stored_bytes(held: list[Attributes]) -> int:
+    texts = [str(value) for attributes in held for value in attributes.values()]
+    wide = sum(len(text.encode()) - len(text) for text in texts if not text.isascii())
+    return sum(map(len, texts)) + wide + 8 * len(texts)  # and each one's offset
 
 
 def run_size(sizes: Sizes, run_id: str, trace_ids: Collection[str]) -> int:

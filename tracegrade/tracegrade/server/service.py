@@ -137,6 +137,7 @@ def running(settings: Settings, *, is_temporary: bool = False, owner_secret: str
                 on_stored=worker.wake if worker else None,
                 identify=authenticator.sender,
                 keep_raw=payloads.keep if payloads else None,
+                recent=worker.recent if worker else None,
             )
             count_unadmitted(collector)
             app.include_router(http.router(collector))

@@ -16,6 +16,7 @@ from tracegrade.worker.retries import Retries
 from tracegrade.worker.rules_of_runs import RulesOfRuns
 from tracegrade.worker.waiting import WaitingRegrade
 from tracegrade.worker.writer import Writer
+from tracegrade_collector.recent import RecentSpans
 from tracegrade_graders.facts.oracle import Question
 from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_store.engine.database import Database, StoreUnavailable
@@ -47,13 +48,14 @@ class Grader:
         self._db, self._rulebook, self._settings = db, rulebook, settings
         self._writer, self._questions, self._requests = writer, questions, requests
         self._editions = Editions(db, settings, rulebook)
-        self.cache, self.retries = TurnCache(), Retries()
+        self.cache, self.recent, self.retries = TurnCache(), RecentSpans(), Retries()
 
     def grade(self, trace_ids: list[str], budget: int | None = None, is_hurried: bool = False) -> Graded:
         """It writes nothing, so any thread may call it without a budget. With one, it uses the cache."""
         rulebook, reading = self._rulebook(), self._writer.begin_reading()
         regrade, again = self._regrade(rulebook, budget), partial(self.grade, trace_ids, budget, is_hurried)
-        return Graded(trace_ids, regrade.plan(trace_ids, is_hurried), regrade.questions, rulebook, reading, again)
+        plan = regrade.plan(trace_ids, is_hurried, recent=None if budget is None else self.recent)
+        return Graded(trace_ids, plan, regrade.questions, rulebook, reading, again)
 
     def commit(self, graded: Graded, position_ns: int) -> None:
         with self._writer.turn():

@@ -56,7 +56,7 @@ class Worker:
     ) -> None:
         is_shared = bool(settings.clickhouse)
         is_member = is_shared and not is_temporary
-        self._is_temporary = is_temporary
+        self._is_temporary, self._has_taken_requests = is_temporary, False
         self._poll_seconds = SHARED_POLL_SECONDS if is_shared else POLL_SECONDS
         self._woken, self._stopped = threading.Event(), threading.Event()
 
@@ -76,7 +76,7 @@ class Worker:
         accounts = Accounts(db, settings, Editions(db, settings, rulebook).load)
         self._writer = Writer(db, accounts, self._timers, self._contested, self._ownership)
         grader = Grader(db, rulebook, settings, self._writer, self._questions, self._requests)
-        self._cache, self._retries = grader.cache, grader.retries
+        self._cache, self.recent, self._retries = grader.cache, grader.recent, grader.retries
         self._large = LargeRuns(grader, self._writer, self._woken.set)
         self._batches = Batches(grader, self._large)
 
@@ -153,6 +153,7 @@ class Worker:
     def _work(self) -> None:
         while not self._stopped.is_set():
             self._woken.clear()
+            poll_at = time.monotonic() + self._poll_seconds
             try:
                 busy = self.step()
             except Exception as error:
@@ -166,8 +167,13 @@ class Worker:
             if self._progress.error is not None:
                 self._progress.error = None
                 log.info("Grading has resumed")
-            if not busy:
-                self._woken.wait(min(self._poll_seconds, max(self._timers.seconds_to_next(), SHORTEST_WAIT_SECONDS)))
+            if not (busy and self._is_behind()):  # a round at once would find few spans, at a high fixed cost
+                next_timer = max(self._timers.seconds_to_next(), SHORTEST_WAIT_SECONDS)
+                self._woken.wait(min(poll_at - time.monotonic(), next_timer))
+
+    def _is_behind(self) -> bool:
+        in_hand = self._batches or self._backlog or self._contested.waiting or self._follower.has_more
+        return bool(in_hand or self._has_taken_requests or self._timers.seconds_to_next() <= 0)
 
     def _stand_by(self, obstacle: str | None) -> None:
         self._share.take()
@@ -179,7 +185,8 @@ class Worker:
         self._older_runs.place()
         self._share.take()
         self._questions.store_answers()
-        self._batches.add(self._requests.take(self._follower.slices))
+        self._batches.add(asked := self._requests.take(self._follower.slices))
+        self._has_taken_requests = bool(asked)
         self._take_arrivals()
         arrived = self._backlog.take(BATCH_TRACES, 0.8 * BATCH_SPANS)
         due = self._timers.take_due(self._follower.taken_until_ns, BATCH_TRACES // 2 + len(arrived))
@@ -215,6 +222,7 @@ class Worker:
         self._progress.backlog = len(apart) + len(contested) + self._is_temporary * len(self._questions)
         self._requests.finish(apart)
         self._cache.trim()
+        self.recent.trim()
         self._note_progress()
 
     def _note_progress(self) -> None:

@@ -14,8 +14,10 @@ from tracegrade.worker.claims import Claim, Want, of_charges, of_ids, of_runs, o
 from tracegrade.worker.neighbours import concerned
 from tracegrade.worker.publishing import next_state, retired, settles_ns_of
 from tracegrade.worker.rules_of_runs import RulesOfRuns
+from tracegrade.worker.span_source import SpanSource
 from tracegrade.worker.task_runs import TaskRuns
 from tracegrade.worker.turns import TurnsInHand, may_have_lost_proof, rests_on_gone_turns, widest_skew_ns
+from tracegrade_collector.recent import RecentSpans
 from tracegrade_graders import Grade, Rulebook, Run, assemble, grade, ungraded
 from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.facts.deliveries import tasks_of, unread_effects
@@ -25,7 +27,7 @@ from tracegrade_schemas.tenancy import run_id_of, tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
 from tracegrade_store.engine.database import Database
 from tracegrade_store.retention.expiry import expired_among
-from tracegrade_store.spans.traces import load_outermost, load_spans
+from tracegrade_store.spans.traces import load_outermost
 from tracegrade_store.verdicts.reading import stored_verdict
 from tracegrade_store.verdicts.run_states import Change, RunState, states_of, states_of_traces
 from tracegrade_store.verdicts.turns import Place
@@ -72,6 +74,7 @@ class Regrade:
         self._db, self._rules, self._settle = db, rules, settings.settle
         self._max_run_spans, self._budget = settings.max_run_spans, budget
         self._aliases = settings.attributes
+        self._source = SpanSource(db, None)
         self._now_ns = time.time_ns()
         self._read: set[str] = set()
         self._sizes: Sizes = {}
@@ -87,9 +90,15 @@ class Regrade:
         self._plan.read_ns, self._plan.rulebook = self._now_ns, rules.current
         self._tasks = TaskRuns(db, self._plan.skew_ns)
 
-    def plan(self, trace_ids: Collection[str], is_hurried: bool = False, claim: Claim | None = None) -> Plan:
+    def plan(
+        self,
+        trace_ids: Collection[str],
+        is_hurried: bool = False,
+        claim: Claim | None = None,
+        recent: RecentSpans | None = None,
+    ) -> Plan:
         """The turns and neighbours that a change concerns are in the same plan, so that no crash can come between."""
-        self._turns.is_hurried, self._claim = is_hurried, claim
+        self._turns.is_hurried, self._claim, self._source = is_hurried, claim, SpanSource(self._db, recent)
         try:
             self._grade(trace_ids)
         finally:
@@ -250,7 +259,7 @@ class Regrade:
 
     def _load(self, new: set[str], too_large: dict[str, list[str]]) -> list[Span]:
         """The spans of these traces, less those of runs that are over the limit."""
-        sizes = trace_sizes(self._db, new)
+        sizes = self._source.sizes(new)
         self._read |= new
         self._sizes |= sizes
         groups = {run_id: [*s.trace_ids] for run_id, s in self._before.items() if not new.isdisjoint(s.trace_ids)}
@@ -267,7 +276,7 @@ class Regrade:
         if self._budget is not None and self._loaded > self._budget:
             raise OverBudget
         traces_wanted = {trace for trace, _ in wanted}
-        return load_spans(self._db, traces_wanted, [part for part in skipped if part[0] in traces_wanted])
+        return self._source.load(traces_wanted, {part for part in skipped if part[0] in traces_wanted})
 
     def _outline(self, run_id: str, traces: list[str]) -> str:
         """The id of a run that is too large to load. Its root may name another run, and a task: neither may pass."""

@@ -1,0 +1,67 @@
+"""The latest inserts, kept for a worker in the same process, which then need not read them back.
+
+The store stays the judge: a trace is taken from here only if the store has just as many spans of it from each insert.
+So a span that failed, was erased or came through another collector is never missed or made up.
+"""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from itertools import chain
+
+from tracegrade_collector.otlp.spans import read_prepared
+from tracegrade_schemas.span import Sender, Span
+from tracegrade_store.engine.database import Database
+from tracegrade_store.spans.traces import arrivals_of
+
+MOST_BYTES = 96 * 2**20
+KEPT_SECONDS = 30.0
+
+
+class _Insert:
+    def __init__(self, requests: list[tuple[bytes, Sender]], arrived_ns: int, weight: int) -> None:
+        self._requests, self._arrived_ns = requests, arrived_ns
+        self._traces: dict[str, list[Span]] = defaultdict(list)
+        self.weight, self.until = weight, time.monotonic() + KEPT_SECONDS
+
+    def spans_of(self, trace_id: str) -> list[Span]:
+        """It is parsed only when asked: a worker that is behind never comes for it."""
+        while self._requests:
+            for span in read_prepared(*self._requests.pop(), self._arrived_ns):
+                self._traces[span.trace_id].append(span)
+        return self._traces.get(trace_id, [])
+
+
+class RecentSpans:
+    """Any thread may add, and one may read."""
+
+    def __init__(self) -> None:
+        self._inserts: dict[int, _Insert] = {}
+        self._weight = 0
+        self._lock = threading.Lock()
+
+    def add(self, requests: list[tuple[bytes, Sender]], arrived_ns: int, weight: int) -> None:
+        with self._lock:
+            self._inserts[arrived_ns] = _Insert([*requests], arrived_ns, weight)
+            self._weight += weight
+        self.trim()
+
+    def trim(self) -> None:
+        with self._lock:
+            for arrived_ns, oldest in [*self._inserts.items()]:
+                if self._weight <= MOST_BYTES and time.monotonic() < oldest.until:
+                    break
+                self._weight -= self._inserts.pop(arrived_ns).weight
+
+    def whole_traces(self, db: Database, trace_ids: Collection[str]) -> dict[str, list[Span]]:
+        """Every stored span of those traces that are all here."""
+        with self._lock:
+            inserts = self._inserts.copy()
+        found = {}
+        for trace_id, counts in arrivals_of(db, trace_ids).items() if inserts else ():
+            if counts.keys() <= inserts.keys():
+                parts = [inserts[arrived_ns].spans_of(trace_id) for arrived_ns in counts]
+                if [*map(len, parts)] == [*counts.values()]:
+                    found[trace_id] = [*chain.from_iterable(parts)]
+        return found
