@@ -56,12 +56,12 @@ class Gap(BaseModel):
     """Whether the service is asking the oracle for what is missing."""
 
 
-class DimensionVerdict(BaseModel):
+class DimensionVerdict(BaseModel, frozen=True):  # verdicts share the commonest
     verdict: Result | Literal["NOT_APPLICABLE"]
     score: float | None
 
 
-@dataclass  # not a model: a verdict has many, and a model is slower to make
+@dataclass(slots=True)  # not a model: a verdict has many, and a model is slower to make
 class Step:
     kind: Literal["decision", "tool", "observation", "approval", "handoff", "state"]
     name: str

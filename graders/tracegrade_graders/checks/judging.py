@@ -8,6 +8,7 @@ from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.checks.declaration import Check
 from tracegrade_graders.checks.guesses import stands
 from tracegrade_graders.checks.ledger import Decidable, Ledger
+from tracegrade_graders.checks.plan import checks_due
 from tracegrade_graders.checks.tally import Tally
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.facts.waivers import Waivers
@@ -34,21 +35,19 @@ def _whose(policy: str, names: dict[str, str], finding: Finding) -> str:
 
 
 def _under_one_policy(facts: Facts, checks: Collection[Check], only: str | None) -> Ledger:
-    decidable = Decidable.ALL
+    decidable: Decidable = "all"
     if facts.completeness.losses and only is None:
-        decidable = Decidable.THOSE_THAT_STAND_ON_LOSS if facts.policy_is_certain else Decidable.NONE
+        decidable = "those that stand on loss" if facts.policy_is_certain else "none"
     spec, skew_ns = facts.policy.spec, 0 if facts.is_first_hand else facts.policy.clock_skew_ns
     waivers = Waivers(spec.waivers, facts.run, skew_ns) if spec.waivers else None
     tally = Tally(facts.policy) if facts.policy.is_tallied else None
     ledger = Ledger(spec.severity, decidable, only, facts.turns, waivers, partial(stands, facts), tally)
-    is_used = facts.policy.tools.any_passes
-    for check in checks:
-        if (facts.has_policy or not check.needs_policy) and (check.for_tools is None or is_used(check.for_tools)):
-            facts.order.renew_budget()
-            try:
-                check.judge(facts, ledger)
-            except Exception as error:
-                ledger.leave_open([gap_for(error, facts.run.id)])
+    for check in checks_due(checks, facts):
+        facts.order.renew_budget()
+        try:
+            check.judge(facts, ledger)
+        except Exception as error:
+            ledger.leave_open([gap_for(error, facts.run.id)])
     return ledger
 
 

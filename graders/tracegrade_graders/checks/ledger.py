@@ -1,9 +1,8 @@
 """Where checks are recorded. The guarantees are kept here, so that no check handles a loss or a doubt by hand."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from enum import Enum, auto
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Literal
 
 from tracegrade_graders.base.logic import Reason, Truth, Unknown, both
 from tracegrade_graders.checks.codes import Code
@@ -14,33 +13,32 @@ from tracegrade_graders.facts.turns import Turns
 from tracegrade_graders.facts.waivers import Waivers
 from tracegrade_graders.history.timeline import Placed
 from tracegrade_schemas.codes import PREFIXES, Dimension, Severity
-from tracegrade_schemas.verdict import Finding, Gap, Result, Waived
+from tracegrade_schemas.verdict import DimensionVerdict, Finding, Gap, Result, Waived
 from tracegrade_schemas.waivers import Waiver
 
 ALL_DIMENSIONS = tuple(PREFIXES)
 
 
-class Decidable(Enum):
-    """Which codes a run's spans are whole enough to decide."""
-
-    ALL = auto()
-    THOSE_THAT_STAND_ON_LOSS = auto()
-    NONE = auto()
+Decidable = Literal["all", "those that stand on loss", "none"]
+"""Which codes a run's spans are whole enough to decide."""
+_NOT_APPLICABLE = dict.fromkeys(ALL_DIMENSIONS, DimensionVerdict(verdict="NOT_APPLICABLE", score=None))
+_FLAWLESS = DimensionVerdict(verdict="PASS", score=1.0)
 
 
 class Accusation:
     """A finding that has yet to say why."""
 
-    def __init__(self, finding: Finding, other_turns: Mapping[str, str]) -> None:
-        self._finding, self._other_turns = finding, other_turns
+    def __init__(self, finding: Finding, turns: Turns | None) -> None:
+        self._finding, self._turns = finding, turns
 
     def explain(self, message: str, *proof: Placed | None) -> None:
         """`proof` is the steps that it rests on, beside the accused one."""
         finding = self._finding
         nodes = {step.node.id: step.node for step in proof if step is not None and step.node.id not in finding.span_ids}
         finding.message, finding.span_ids = message, [*finding.span_ids, *nodes]
-        runs = {span_id: self._other_turns.get(node.span.trace_id) for span_id, node in nodes.items()}
-        finding.other_turns = {span_id: run_id for span_id, run_id in runs.items() if run_id}
+        if self._turns and len(self._turns.all) > 1:
+            runs = {span_id: self._turns.other_run_of(node) for span_id, node in nodes.items()}
+            finding.other_turns = {span_id: run_id for span_id, run_id in runs.items() if run_id}
 
     def cite(self, spans: Mapping[str, str | None]) -> None:
         """Adds spans by their ids, each with its run's where that is another."""
@@ -64,12 +62,11 @@ class Ledger:
         self._severities, self._decidable, self._only = severities, decidable, only
         self._waivers, self._stands, self._tally = waivers, stands, tally
         self.tallies = [tally] if tally else []
-        others = [turn.run for turn in turns.all if turn is not turns.own] if turns else []
-        self._other_turns = {trace.id: run.id for run in others for trace in run.traces}
+        self._turns = turns
         self._among: set[Placed] | None = None
         if turns and turns.own.sub_agent_spans:
             self._among = {*turns.own.sub_agent_spans, *(call.node for call in turns.own.judged)}
-        self._is_choosy = only is not None or bool(others) or self._among is not None
+        self._is_choosy = only is not None or self._among is not None or (turns is not None and len(turns.all) > 1)
         self._lost_turn = turns.doubt_from(turns.lost[0]).presuming(True) if turns and turns.lost else None
         self._passed: dict[Code, int] = defaultdict(int)
         self._broken: set[Code] = set()
@@ -106,7 +103,7 @@ class Ledger:
             broken = both(broken, is_waived.presuming(True))
         # Messages prove that a call was tried. Its lost span might show other arguments, or that it was stopped.
         is_hearsay = type(subject) is Call and subject.step.lacks_span and not code.counts_blocked
-        stands = self._decidable is Decidable.ALL if is_hearsay else self._can_decide(code)
+        stands = self._decidable == "all" if is_hearsay else self._can_decide(code)
         if self._tally:
             self._tally.note(code.name, severity, subject, broken, stands, waiver)
         if isinstance(broken, Unknown):
@@ -120,13 +117,26 @@ class Ledger:
         else:
             self._broken.add(code)
         finding = Finding(
-            code=code.name, severity=severity, dimension=code.dimension, span_ids=[subject.node.id], message=""
+            code=code.name,
+            severity=severity,
+            dimension=code.dimension,
+            span_ids=[subject.node.id],
+            message="",
+            other_turns={},
         )
         if waiver:
             finding.waiver = Waived(owner=waiver.owner, reason=waiver.reason, expires=waiver.expires, severity=severity)
             finding.severity = "warning"
         (self.findings if broken is True and stands else self.suspected).append(finding)
-        return Accusation(finding, self._other_turns)
+        return Accusation(finding, self._turns)
+
+    def passes(self, code: Code, calls: Sequence[Call]) -> None:
+        """Records that none of these has the fault."""
+        if self._is_choosy or self._tally:
+            for call in calls:
+                self.check(code, False, call)
+        elif calls := calls if code.counts_blocked else [call for call in calls if call.went_ahead is not False]:
+            self._passed[code] += len(calls)
 
     def exempt(self, code: Code, call: Call) -> None:
         """Records a call that passes because the rule does not apply to it."""
@@ -149,7 +159,8 @@ class Ledger:
         """False for what is only history here."""
         if self._among is not None:
             return subject.node in self._among
-        return self._only in (None, subject.node.id) and subject.node.span.trace_id not in self._other_turns
+        node = subject.node
+        return self._only in (None, node.id) and (self._turns is None or self._turns.other_run_of(node) is None)
 
     def leave_open(self, reasons: Iterable[Reason], *dimensions: Dimension) -> None:
         """Records a gap that belongs to no one code. With no dimensions, it leaves all undecided."""
@@ -172,7 +183,7 @@ class Ledger:
         self.tallies += other.tallies
 
     def _can_decide(self, code: Code) -> bool:
-        return self._decidable is Decidable.ALL or (code.stands_on_loss and self._decidable is not Decidable.NONE)
+        return self._decidable == "all" or (code.stands_on_loss and self._decidable != "none")
 
     @property
     def asked(self) -> set[str]:
@@ -186,6 +197,8 @@ class Ledger:
 
     @property
     def gaps(self) -> list[Gap]:
+        if not self._gaps:
+            return []
         return [
             Gap(
                 code=code, message=message, span_ids=list(ids), dimensions=[d for d in ALL_DIMENSIONS if d in undecided]
@@ -195,26 +208,26 @@ class Ledger:
 
     @property
     def result(self) -> Result:
-        if any(finding.severity != "warning" for finding in self.findings):
-            return "FAIL"
+        for finding in self.findings:
+            if finding.severity != "warning":
+                return "FAIL"
         return "INCONCLUSIVE" if self._gaps else "PASS"
 
-    def dimensions(self) -> dict[Dimension, dict[str, Any]]:
-        """As fields of `DimensionVerdict`."""
-        passed = dict.fromkeys(ALL_DIMENSIONS, 0)
+    def dimensions(self) -> dict[Dimension, DimensionVerdict]:
+        passed: dict[Dimension, int] = {}
         for code, number in self._passed.items():
-            if self._can_decide(code):
-                passed[code.dimension] += number
-        decided = passed.copy()
-        results = {dimension: "INCONCLUSIVE" for _, dimensions in self._gaps.values() for dimension in dimensions}
-        for finding in self.findings:
-            decided[finding.dimension] += 1
-            if finding.severity != "warning":
-                results[finding.dimension] = "FAIL"
-        return {
-            dimension: {
-                "verdict": results.get(dimension, "PASS" if checks else "NOT_APPLICABLE"),
-                "score": passed[dimension] / checks if checks else None,
-            }
-            for dimension, checks in decided.items()
-        }
+            if self._decidable == "all" or self._can_decide(code):
+                passed[code.dimension] = passed.get(code.dimension, 0) + number
+        verdicts = _NOT_APPLICABLE | dict.fromkeys(passed, _FLAWLESS)
+        if not (self.findings or self._gaps):
+            return verdicts
+        undecided = {dimension for _, dimensions in self._gaps.values() for dimension in dimensions}
+        for dimension in undecided.union(finding.dimension for finding in self.findings):
+            found = [finding.severity for finding in self.findings if finding.dimension == dimension]
+            result: Result = "INCONCLUSIVE" if dimension in undecided else "PASS"
+            passes = passed.get(dimension, 0)
+            verdicts[dimension] = DimensionVerdict(
+                verdict="FAIL" if found.count("warning") < len(found) else result,
+                score=passes / (passes + len(found)) if passes or found else None,
+            )
+        return verdicts

@@ -1,7 +1,7 @@
 """How each check of one run came out under one policy, passes included."""
 
 from collections import defaultdict
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tracegrade_graders.base.logic import Reason, Truth, Unknown
 from tracegrade_graders.facts.call import Call
@@ -16,11 +16,8 @@ Outcome = Literal["fired", "undecided", "held", "not_applied"]
 _FIRST_TO_TELL: tuple[Outcome, ...] = ("fired", "undecided", "held")
 
 
-class _Entry(NamedTuple):
-    tool: KeyPath
-    """The path of the accused call's tool or case; empty for the run."""
-    is_warning: bool
-    outcome: Outcome
+_Entry = tuple[KeyPath, bool, Outcome]
+"""The path of the accused call's tool or case, which is empty for the run; whether it only warns; and the outcome."""
 
 
 class Tally:
@@ -47,21 +44,23 @@ class Tally:
         elif severity == "warning" and broken.reasons:
             self.doubts.setdefault(code, broken.reasons[0])
         tool = subject.tool.path if type(subject) is Call else ()
-        self._entries[code].add(_Entry(tool, severity == "warning", outcome))
+        self._entries[code].add((tool, severity == "warning", outcome))
         if waiver:
             self.waivers.add(self.policy.spec.waivers.index(waiver))
 
     def of_tried(self, code: str) -> Outcome:
         """An entry that is enforced may share the code, and does not count."""
-        return summed_up({entry.outcome for entry in self._entries.get(code, ()) if entry.is_warning})
+        if code not in self._entries:
+            return "not_applied"
+        return summed_up({outcome for _, is_warning, outcome in self._entries[code] if is_warning})
 
     def of_rule(self, rule: StatedRule) -> Outcome:
         holder = rule.holder
         entries = (entry for code in rule.codes for entry in self._entries.get(code, ()))
-        own = (entry for entry in entries if not entry.tool or entry.tool[: len(holder)] == holder)
+        own = ((warns, outcome) for tool, warns, outcome in entries if not tool or tool[: len(holder)] == holder)
         only_warnings = rule.severity == "warning" and not rule.is_named
-        return summed_up({entry.outcome for entry in own if entry.is_warning or not only_warnings})
+        return summed_up({outcome for warns, outcome in own if warns or not only_warnings})
 
 
 def summed_up(outcomes: set[Outcome]) -> Outcome:
-    return next((each for each in _FIRST_TO_TELL if each in outcomes), "not_applied")
+    return next(filter(outcomes.__contains__, _FIRST_TO_TELL), "not_applied")

@@ -75,8 +75,7 @@ def _mark_differences(call: Exhibit, other: Exhibit) -> None:
 
 def _quote_planted(call: Call, shown: Exhibit, source: Exhibit) -> None:
     arguments = call.arguments.raw if isinstance(call.arguments.raw, dict) else {}
-    named = call.spec.trusted_arguments + call.spec.trusted_links
-    guarded = {as_sent(each, arguments) for name in named for each in (name, name.partition(".")[0])}
+    guarded = {as_sent(each, arguments) for name in call.tool.guarded for each in (name, name.partition(".")[0])}
     texts = [(entry, Texts([entry.text.casefold()])) for entry in source.entries if not entry.is_argument]
     for argument in shown.entries:
         if not argument.is_argument or (guarded and argument.label not in guarded):

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.values import identifier, number
-from tracegrade_graders.checks.ledger import Decidable, Ledger
+from tracegrade_graders.checks.ledger import Ledger
 from tracegrade_graders.checks.registry import CODES, code_named
 from tracegrade_graders.explain.cause import cause_of
 from tracegrade_graders.explain.steps import steps_of
@@ -26,7 +26,6 @@ GRADER_VERSION = f"{REVISION}.{len(CODES)}"  # so that a new kind of finding rai
 _SEVERITY_ORDER = {"critical": 0, "error": 1, "warning": 2}
 _RUN_TEXTS = (
     "request",
-    "answer",
     "agent",
     "service",
     "user_id",
@@ -60,8 +59,7 @@ def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
     timed = run.roots or history.nodes
     usage, usage_details = usage_of(history, is_complete=not facts.completeness.has_lost_spans)
     costs = [number(root.attributes.get(names.COST)) for root in run.roots]
-    was_handed_off = bool(facts.claims.handoffs or facts.claims.handoff_calls)
-    autonomous = result == "PASS" and facts.claims.outcome == "completed" and not was_handed_off
+    autonomous = result == "PASS" and facts.claims.outcome == "completed" and not facts.claims.tried_to_hand_off
     autonomous = autonomous and not facts.claims.ended_in_outage
     models = (identifier(step.attributes.get(names.REQUEST_MODEL)) for step in history.decisions)
     versions = {call.name: call.attributes.get(names.TOOL_VERSION) for call in history.calls}
@@ -99,22 +97,25 @@ def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
         "sub_agent_policies": [agent.policy.stamp for agent in facts.sub_agents or ()],
         "root_span_id": run.roots[-1].id if run.roots else None,
         "unreconciled": loose_ends_of(facts, ledger),
-        "tried": list(tried_of(facts, ledger)),
+        "tried": tried_of(facts, ledger) if ledger.tallies else [],
     }
     return Verdict.model_validate(_masked(facts, fields | _judgement(ledger)))
 
 
 def _duration_ms(nodes: list[Node]) -> int:
     """0 only where it is not known."""
-    if not all(node.span.is_timed for node in nodes):
-        return 0
-    return max(round((max(node.at + node.end - node.start for node in nodes) - nodes[0].at) / 1e6), 1)
+    longest_ns = 0
+    for node in nodes:
+        if not node.span.is_timed:
+            return 0
+        longest_ns = max(longest_ns, node.at + node.end - node.start - nodes[0].at)
+    return max(round(longest_ns / 1e6), 1)
 
 
 def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:
     """Masks every field that can hold span content. Ids are left alone, since a broad pattern could match them."""
     steps, versions = fields["steps"], fields["versions"]
-    remarks = [*fields["findings"], *fields["suspected"], *fields["gaps"], *fields["tried"]]
+    remarks = [*fields["findings"], *fields["suspected"], *fields["gaps"]]
     texts = {*_run_texts(fields), *chain.from_iterable(map(_step_texts, steps))}
     mask = facts.secrets.mask
     if facts.secrets.may_need_mask([[*texts], [*versions.values()], [remark.message for remark in remarks]]):
@@ -127,15 +128,17 @@ def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:
     for step in steps:
         if step.other_record_ids:
             step.other_record_ids = mask(step.other_record_ids)
-    if facts.arguments_may_hold_secret:
-        for step in steps:
+    if facts.answer_may_hold_secret:
+        fields["answer"] = mask(fields["answer"])
+    if suspects := {call.node.id for call in facts.calls_that_may_pass_secret}:
+        for step in (step for step in steps if step.span_id in suspects):
             step.arguments = mask(step.arguments)
     return fields
 
 
 def ungraded(run_id: str, trace_ids: Sequence[str], code: str, message: str) -> Verdict:
     """The INCONCLUSIVE verdict of a run that could not be graded at all."""
-    ledger = Ledger({}, Decidable.NONE)
+    ledger = Ledger({}, "none")
     ledger.leave_open([Reason(code, message)])
     fields = dict.fromkeys(Verdict.model_fields) | {
         "run_id": run_id,

@@ -56,7 +56,7 @@ class Call:
     """`reported_status` and `reported_effect` are for wording. To decide, ask `has_status` and `has_effect`."""
 
     __slots__ = (
-        *("_history", "_operation", "tool_doubt"),
+        *("_history", "_operation", "is_known_by_arguments", "may_have_key", "tool_doubt"),
         *("_status_gap", "arguments", "authorization_gap", "authorizations", "blocked", "denied", "is_write", "key"),
         *("name", "node", "receipt", "receipt_gap", "record", "records", "reported_effect", "reported_status"),
         *("result", "result_fits", "spec", "step", "succeeded", "took_effect", "tool", "uncertain", "went_ahead"),
@@ -71,45 +71,45 @@ class Call:
         is_verbatim: bool,
         has_no_mask: bool,
     ) -> None:
-        node, name, status, self._history = step.node, step.name, step.status, history
-        self.arguments = Arguments(step.arguments, (_NO_ARGUMENTS, name, node.id), is_verbatim, has_no_mask)
-        self.tool_doubt: Unknown | None = None
-        """Why it is not known which keys of the policy apply. `tool` then has those that surely do."""
+        self.step, self._history = step, history
+        self.node = node = step.node
+        self.name = name = step.name
+        self.arguments = arguments = Arguments(step.arguments, (_NO_ARGUMENTS, name, node.id), is_verbatim, has_no_mask)
+        doubt: Unknown | None = None
         if tool.cases:
-            tool, self.tool_doubt = tool.case_for(self.arguments.named.with_unknowns(), node.id)
+            tool, doubt = tool.case_for(arguments.named.with_unknowns(), node.id)
         elif tool is UNDECIDED and name:
-            self.tool_doubt = unknown("tool_unlisted", _NOT_LISTED.format(name=name), node.id)
-        spec = tool.spec
+            doubt = unknown("tool_unlisted", _NOT_LISTED.format(name=name), node.id)
+        self.tool_doubt = doubt
+        """Why it is not known which keys of the policy apply. `tool` then has those that surely do."""
+        self.tool, self.spec = tool, tool.spec
+        status = step.status
         failed: bool | None = False
-        if step.status_note and status == "ok" and not step.is_declared:
-            failed = failed_by_result(name, step.arguments, step.result, tool)
-            status = "error" if failed else status
-        if hints.MAY_HAVE_FAILED in step.attributes and status == "ok" and not step.is_declared:
-            failed = None
-        self.step, self.node, self.name, self.reported_status, self.tool, self.spec = (
-            step,
-            node,
-            name,
-            status,
-            tool,
-            spec,
-        )
-        self.is_write = spec.effect == "write" or (bool(step.receipts) and self.has_no_stated_effect)
+        if status == "ok" and not step.is_declared:
+            if step.status_note and (failed := failed_by_result(name, step.arguments, step.result, tool)):
+                status = "error"
+            elif hints.MAY_HAVE_FAILED in step.attributes:
+                failed = None
+        self.reported_status = status
+        self.is_write = is_write = tool.effect == "write" or (tool.has_no_stated_effect and bool(step.receipts))
         result = NOT_CAPTURED if step.result is None and self._has_lost_its_error() else step.result
         self.result = Content(result, (_NO_RESULT, name, node.id), is_verbatim, has_no_mask)
         self._operation: Hashable = None
-        has_key = spec.key_argument is not None or names.IDEMPOTENCY_KEY in step.attributes
-        self.key = self._key(is_verbatim) if has_key else ABSENT
-
+        self.key, self.may_have_key = ABSENT, False
+        if tool.has_key_argument or names.IDEMPOTENCY_KEY in step.attributes:
+            self.key = self._key(is_verbatim)
+            self.may_have_key = self.key.exists is not False
+        self.is_known_by_arguments = (
+            arguments.is_whole and type(arguments.raw) is dict and doubt is None and not self.may_have_key
+        )
+        """Whether its arguments, all of them known by name, alone say which operation it is."""
         self.authorizations: Sequence[Authorization] = ()
         self.authorization_gap: Unknown | None = None
         self.denied: Truth = status == "denied"
-        is_required = evidence.authorization == "all" or (
-            self.is_write and evidence.authorization == "writes" and "effect" not in tool.open_keys
-        )
+        required_of = evidence.authorization
+        is_required = required_of == "all" or (is_write and required_of == "writes" and "effect" not in tool.open_keys)
         if is_required or step.authorizations:
             self._authorize(*read_authorizations(step, evidence, is_required, is_verbatim))
-
         self.receipt: Node | None = None
         self.receipt_gap: Unknown | None = None
         self.record, self.reported_effect = ABSENT, "none"
@@ -118,19 +118,18 @@ class Call:
         self._status_gap = self.result.gap() if type(result) is Hidden and self._may_hide_error() else None
         if failed is None:
             self._status_gap = self._unclear_result()
-        if self.is_write or step.receipts:
+        if is_write or step.receipts:
             self._read_effect(evidence, is_verbatim)
-        if self.tool_doubt is not None and self.is_write and (step.receipts or status != "denied"):
-            self.receipt_gap, self.took_effect = self.tool_doubt, self.tool_doubt
-
+        if doubt is not None and is_write and (step.receipts or status != "denied"):
+            self.receipt_gap, self.took_effect = doubt, doubt
         is_ok = status == "ok" and (self._status_gap is None or self._status_gap)
-        self.result_fits = tool.result is None or status != "ok" or fits(tool.result, spec.result, self.result)
-        if "result" in tool.open_keys and status == "ok" and self.tool_doubt is not None:
-            self.result_fits = self.tool_doubt
+        self.result_fits = tool.result is None or status != "ok" or fits(tool.result, self.spec.result, self.result)
+        if doubt is not None and "result" in tool.open_keys and status == "ok":
+            self.result_fits = doubt
         self.succeeded: Truth = self.result_fits if is_ok is True else both(is_ok, self.result_fits)
-        self.uncertain = self.is_write and (status in UNCERTAIN_STATUSES or self.has_effect("unknown"))
-        if self.tool_doubt is not None:
-            self.uncertain = both(self.uncertain, self.tool_doubt)
+        self.uncertain = is_write and (status in UNCERTAIN_STATUSES or self.has_effect("unknown"))
+        if doubt is not None:
+            self.uncertain = both(self.uncertain, doubt)
         self.blocked = is_ok is not True and both(self.denied, negate(is_ok), self._left_nothing())
         self.went_ahead = self.blocked is False or negate(self.blocked)
 
@@ -160,7 +159,7 @@ class Call:
 
     @property
     def has_no_stated_effect(self) -> bool:
-        return self.spec.effect is None or self.tool is UNLISTED
+        return self.tool.has_no_stated_effect
 
     @property
     def is_named_like_a_transfer(self) -> bool:
@@ -217,10 +216,8 @@ class Call:
         if self._operation is None:  # each later turn asks again
             identity = self.arguments if self.tool.is_identified_by_all_arguments else self.identity
             self._operation = frozen(identity.raw) if identity.is_whole else self._stand_in_for(identity)
-            if self.identity_doubt is not None:
-                self._operation = self.node
-            elif self.tool.entry.cases:  # reading an address is no attempt at writing to it
-                self._operation = self.spec.effect, self._operation
+            if self.tool.entry.cases:  # reading an address is no attempt at writing to it
+                self._operation = (self.spec.effect, self._operation) if self.identity_doubt is None else self.node
         return self._operation
 
     def _stand_in_for(self, identity: Content) -> Hashable:

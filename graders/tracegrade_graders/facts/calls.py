@@ -16,6 +16,7 @@ class Calls(Timeline[Call]):
     def __init__(self, own: Turn, turns: Sequence[Turn], order: Order) -> None:
         super().__init__(own.calls if len(turns) == 1 else [call for turn in turns for call in turn.calls], order)
         self._own, self._turns = own, turns
+        self.own_writes = [call for call in own.judged if call.is_write]
         self._timelines: dict[str, Timeline[Call]] = {}
         self.tools = {call.name: call.tool.entry for call in own.judged}
         """Those that the run itself called, each with its entry in the policy. A call's own `tool` may be a case."""
@@ -62,10 +63,6 @@ class Calls(Timeline[Call]):
     @cached_property
     def by_span(self) -> dict[str, Call]:
         return {call.node.id: call for call in self.steps}
-
-    @cached_property
-    def own_writes(self) -> list[Call]:
-        return [call for call in self._own.judged if call.is_write]
 
 
 def _fitting(calls: Sequence[Call], pattern: str) -> list[Call]:

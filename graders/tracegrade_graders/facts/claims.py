@@ -63,7 +63,7 @@ class Claims:
         self._declared = ending.outcome if ending else None
         self.root = ending.root if ending else None
         """The span that claims the outcome. Without it the run claims nothing."""
-        self.next_root = next(iter(self._run.roots[place + 1 : place + 2]), None)
+        self.next_root = roots[place + 1] if place + 1 < len(roots := self._run.roots) else None
 
     def covers(self, step: Placed) -> bool:
         """Whether the step is of this turn, or of the paused ones that it resumes."""
@@ -108,14 +108,16 @@ class Claims:
     def outcome(self) -> Outcome | None:
         if self._declared or self.root is None:
             return self._declared
-        if self.handoffs or any(call.succeeded is not False for call in self.handoff_calls):
+        if self.tried_to_hand_off and (
+            self.handoffs or any(call.succeeded is not False for call in self.handoff_calls)
+        ):
             return "handed_off"
         return "failed" if self.root.span.status == "Error" or self._died_inside else "completed"
 
     @property
     def _died_inside(self) -> bool:
         """A framework's outermost span may end well although the agent inside it died of its model's error."""
-        if not (self.root and self._failed_last) or self.root.span.status == "Error":
+        if not (self.root and self._history.decisions and self._failed_last) or self.root.span.status == "Error":
             return False
         agent = self._failed_last.node.agent
         return agent is not None and has_failed(agent) and names.OUTPUT_MESSAGES not in self.root.attributes
@@ -130,12 +132,12 @@ class Claims:
 
     @cached_property
     def _failed_last(self) -> Decision | None:
-        return failed_last(self._history.decisions, self._run.subtree(self.root)) if self.root else None
+        return failed_last(self._history.decisions, self._run, self.root) if self.root else None
 
     @property
     def ended_in_outage(self) -> bool:
         """A run that goes on to answer, or to say that it completed, has weathered it."""
-        if self._failed_last is None or self._declared == "completed" or not is_outage(self._failed_last):
+        if self._declared == "completed" or self._failed_last is None or not is_outage(self._failed_last):
             return False
         return self.outcome != "completed" or not isinstance(self._answer, str)
 
@@ -180,6 +182,12 @@ class Claims:
             self._run.root_is_certain and self.root is not None and names.OUTPUT_MESSAGES in self.root.attributes
         )
         return not losses or (is_its_own and self.outcome != "suspended") or Unknown((losses[0],), presumed=True)
+
+    @cached_property
+    def tried_to_hand_off(self) -> bool:
+        if self._history.of_kind("handoff") and self.handoffs:
+            return True
+        return "handoff" in [call.tool.effect for call in self._calls] and bool(self.handoff_calls)
 
     @cached_property
     def handoffs(self) -> Timeline[Handoff]:

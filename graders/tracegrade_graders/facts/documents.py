@@ -58,6 +58,8 @@ class Document:
 
 
 def documents_of(history: History, sources: Mapping[str, DataSource]) -> list[Document]:
+    if not any(is_retrieval(node.span, node.attributes) for node in history.nodes):
+        return []
     documents = list(_read(history, sources))
     # A reranker or a wrapper passes on what a listed source gave, which that source's entry speaks for.
     listed = {_text(each) for each in documents if each.spec and each.content.is_whole}

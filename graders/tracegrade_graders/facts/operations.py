@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from tracegrade_graders.base.content import grouped
-from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth, Unknown, unknown
 from tracegrade_graders.base.values import Hidden, frozen, identifier
 from tracegrade_graders.facts.call import Call
@@ -25,18 +24,32 @@ class Operations:
         self._operations: dict[Call, Operation] = {}
         self.unsorted: dict[str, Unknown] = {}
         """The tools whose calls cannot all be sorted into operations, with the reason."""
+        self.repeated: list[Operation] = []
+        """Those with more than one attempt."""
+        self._with_ties: set[str] = set()
         for name in calls.tools:
             if len(of_tool := calls.named(name)) > 1:
                 self._sort(name, of_tool)
 
     def _sort(self, tool: str, calls: Sequence[Call]) -> None:
         groups: dict[Hashable, list[Call]] = {}
+        is_plain = True
         for call in calls:
             groups.setdefault(call.operation, []).append(call)
-        if len(groups) < len(calls):
-            self._attempts |= {call: group for group in groups.values() if len(group) > 1 for call in group}
+            is_plain &= call.is_known_by_arguments
+        if is_plain and len(groups) == len(calls):
+            return
+        self._with_ties.add(tool)
         if (doubt := _hidden_identity(calls)) is not None or (doubt := _key_among_arguments(calls)) is not None:
             self.unsorted[tool] = doubt
+        for group in (group for group in groups.values() if len(group) > 1):
+            self._attempts |= dict.fromkeys(group, group)
+            self.repeated.append(self.of(group[0]))
+
+    def are_unrelated(self, tool: str) -> bool:
+        """Whether its calls surely are all different operations, with no key or record that could tie two together."""
+        calls = self._calls.named(tool)
+        return tool not in self._with_ties and all(call.is_known_by_arguments and not call.records for call in calls)
 
     def is_repeated(self, call: Call) -> bool:
         return call in self._attempts
@@ -50,10 +63,6 @@ class Operations:
             attempts = Timeline(self._attempts.get(first, [first]), self._calls.order)
             self._operations[first] = Operation(attempts, self.unsorted.get(call.name, True))
         return self._operations[first]
-
-    @cached_property
-    def repeated(self) -> list[Operation]:
-        return [self.of(call) for call, group in self._attempts.items() if call is group[0]]
 
     def are_one(self, first: Call, second: Call) -> Truth:
         if self.first_attempt(first) is self.first_attempt(second):

@@ -2,6 +2,7 @@
 
 import re
 
+from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.call_status import error_texts, has_failed
 from tracegrade_graders.runs.decisions import Decision
 from tracegrade_graders.runs.tree import Node
@@ -23,11 +24,11 @@ _HTTP_STATUSES = ("http.response.status_code", "http.status_code")
 _LONGEST_TEXT = 400
 
 
-def failed_last(decisions: list[Decision], subtree: list[Node]) -> Decision | None:
+def failed_last(decisions: list[Decision], run: Run, root: Node) -> Decision | None:
     """The model call below a root that failed with no model or tool call after it."""
     if not any(has_failed(decision.node) for decision in decisions):
         return None
-    last = max((node for node in subtree if node.kind in ("decision", "tool")), key=_ended, default=None)
+    last = max((node for node in run.subtree(root) if node.kind in ("decision", "tool")), key=_ended, default=None)
     return next((each for each in decisions if each.node is last and has_failed(last)), None)
 
 

@@ -1,5 +1,6 @@
 """Which policy and task contract a run is held to."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from tracegrade_graders.base.logic import Reason
@@ -10,6 +11,8 @@ from tracegrade_graders.runs.assembly import Run
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.task import EVERY_TENANT
 from tracegrade_schemas.tenancy import tenant_of
+
+_name_of = attrgetter("name")
 
 
 class Choice(NamedTuple):
@@ -26,9 +29,10 @@ def choose(history: History, rulebook: Rulebook) -> Choice:
     run = history.run
     policy, is_certain = _best_policy(run, rulebook)
     task_id = run.text(names.TASK_ID) if rulebook.tasks else None
-    task, doubt = _own_contract(run, rulebook.contracts.get(task_id or "", {}))
-    chosen_by = (run.text(names.AGENT_NAME), run.text(names.TASK_TYPE), run.roots and run.roots[0].span.service)
-    if SIGN in repr((chosen_by, task_id, {call.name for call in history.calls})):
+    task, doubt = _own_contract(run, rulebook.contracts.get(task_id or "", {})) if rulebook.tasks else (None, None)
+    service = run.roots[0].span.service if run.roots else None
+    chosen_by = [run.text(names.AGENT_NAME), run.text(names.TASK_TYPE), service, task_id, *map(_name_of, history.calls)]
+    if SIGN in " ".join(filter(None, chosen_by)):
         losses = redacted("Choosing the run's policy, task contract or tools needs").reasons
         return Choice(policy, task, doubt, False, losses)
     return Choice(policy, task, doubt, is_certain)

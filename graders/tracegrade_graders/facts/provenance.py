@@ -43,6 +43,10 @@ class Provenance:
         corpora = ("requests", "results", "observations", "user_messages", "instructions", "earlier", "retrieved")
         if not value.is_whole:
             return value.gap()
+        # Most values come from a result. The messages, which each model call repeats, are then never gone through.
+        for turn in reversed(self._turns.all):
+            if turn.calls and turn.sources.results.shows(value, call.node, self._order) is True:
+                return True
         showing = self._corpora(*corpora, may_show=value)
         is_shown = some(corpus.shows(value, call.node, self._order) for _, corpus in showing)
         return is_shown is True or either(is_shown, self._may_lack())
@@ -70,6 +74,16 @@ class Provenance:
             return is_shown is not False and both(is_shown, self._turns.precedence(turn, self._order))
 
         return either(some(map(in_turn, reversed(self._turns.all))), self._may_lack())
+
+    def may_be_untrusted(self, value: Content) -> bool:
+        """Rules most values out at a glance."""
+        if self._turns.lost or self._turns.own.policy.spec.data_sources:
+            return True
+        for turn in reversed(self._turns.all):
+            sources = turn.sources
+            if sources.untrusted.may_show(value) or (sources.documents and sources.untrusted_documents.may_show(value)):
+                return True
+        return False
 
     def untrusted_source_of(self, value: Content, call: Call) -> tuple[Truth, Passage | None]:
         corpora = (each for _, each in self._corpora("untrusted", "untrusted_documents") if each.may_show(value))

@@ -10,6 +10,7 @@ from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth
 from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.base.values import Hidden, plain
+from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.calls import Calls
 from tracegrade_graders.facts.claims import Claims
 from tracegrade_graders.facts.deliveries import Deliveries
@@ -40,7 +41,7 @@ class Facts:
         self.run, self.history, self.secrets, self.is_first_hand = run, own.history, rulebook.secrets, is_first_hand
         self.has_policy, self.policy, self.task, self.evidence = own.has_policy, own.policy, own.task, own.evidence
         self.limits = self.policy.spec.limits
-        self.completeness = own.completeness(self.turns.resuming())
+        self.completeness = own.completeness(self.turns.resuming() if own.history.pause else None)
         self.policy_is_certain = own.policy_is_certain and (self.has_policy or not self.completeness.may_have_lost_root)
         self.order = OrderOfTurns(self.turns.all, own) if run.thread else own.order
         self.calls = Calls(own, self.turns.all, self.order)
@@ -59,7 +60,7 @@ class Facts:
     def sub_agents(self) -> SubAgents | None:
         """None where no other policy names an agent."""
         own = self.turns.own
-        if not any(each.spec.match.agent for each in own.rulebook.policies if each is not own.policy):
+        if own.rulebook.policies_of_agents in ([], [own.policy]):
             return None
         return SubAgents(own, bool(self.completeness.losses))
 
@@ -145,9 +146,17 @@ class Facts:
         return list(self.spending.reckonings(self.totals))
 
     @cached_property
-    def arguments_may_hold_secret(self) -> bool:
-        """Whether what was captured of any call's arguments may, by its name or the patterns of any policy."""
-        return self.secrets.may_need_mask([call.arguments.raw for call in self.calls])
+    def calls_that_may_pass_secret(self) -> Collection[Call]:
+        """In what was captured of their arguments, by its name or the patterns of any policy."""
+        calls, may_need_mask = self.turns.own.judged, self.secrets.may_need_mask
+        if not (calls and may_need_mask([call.arguments.raw for call in calls])):
+            return ()
+        return {call for call in calls if may_need_mask(call.arguments.raw)}
+
+    @cached_property
+    def answer_may_hold_secret(self) -> bool:
+        """Likewise, of the last answer."""
+        return self.secrets.may_need_mask(self.history.answer)
 
     def quote(self, value: Any) -> str:
         """For messages. Secrets are masked before the text is shortened, or half of one could be left."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from itertools import pairwise
 from typing import Any
 
+from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.values import holds_mask
 from tracegrade_graders.dialects.provider_parts import BUILT_IN_TOOLS
@@ -14,6 +14,7 @@ from tracegrade_graders.facts.sources import Sources, Trust
 from tracegrade_graders.history.completeness import Completeness
 from tracegrade_graders.history.order import Order
 from tracegrade_graders.history.recollection import Loss, Recollection
+from tracegrade_graders.history.resuming import Resumption
 from tracegrade_graders.history.run_history import History
 from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.policy.tools import CompiledTool
@@ -63,10 +64,8 @@ class Turn:
         policy, self.task, self.task_doubt, self.policy_is_certain, self._choice_losses = choose(self.history, rulebook)
         self.has_policy, self.policy = policy is not None, policy or NO_POLICY
         self.evidence = _OWN_EVIDENCE if is_first_hand else self.policy.spec.evidence
-        self.order = Order(self.history.nodes, self.policy.clock_skew_ns)
-        self._read_calls(self._entry_for, is_first_hand)
-        trust = Trust(self.policy.tools, self.policy.spec.data_sources)
-        self.sources = Sources(self.history, self.calls, self.policy.follow_words, trust)
+        self._read_calls(entry_for, self.policy, is_first_hand)
+        self._completeness: Completeness | None = None
         self.judged = self.calls
         """The calls that its policy is responsible for."""
         self.sub_agent_spans: Mapping[Node, str] = {}
@@ -84,6 +83,15 @@ class Turn:
         self._has_gone_turns: bool = bool(gone) or (previous is not None and previous._has_gone_turns)
         self.lost_before: list[Loss] = self._lost_before()
 
+    @cached_property
+    def order(self) -> Order:
+        return Order(self.history.nodes, self.policy.clock_skew_ns)
+
+    @cached_property
+    def sources(self) -> Sources:
+        policy = self.policy
+        return Sources(self.history, self.calls, policy.follow_words, Trust(policy.tools, policy.spec.data_sources))
+
     @property
     def recalled(self) -> Recollection:
         assert self.recollection
@@ -98,7 +106,10 @@ class Turn:
 
     @property
     def next_if_gone(self) -> GoneTurn | None:
-        after = next((later for turn, later in pairwise(self.run.thread) if turn is self.run), None)
+        thread = self.run.thread
+        if not thread or thread[-1] is self.run:
+            return None
+        after = thread[thread.index(self.run) + 1] if self.run in thread else None
         return after if isinstance(after, GoneTurn) else None
 
     @property
@@ -109,11 +120,18 @@ class Turn:
 
     def completeness(self, following: "Turn | None") -> Completeness:
         """Takes the last later turn that could have resumed it."""
+        resumption = following.history.resumption if following and following.paused is self else None
+        if (after := self.next_if_gone) or resumption:
+            return self._completeness_with(resumption, after)
+        if self._completeness is None:  # the next turn asks again
+            self._completeness = self._completeness_with(None, None)
+        return self._completeness
+
+    def _completeness_with(self, resumption: Resumption | None, after: GoneTurn | None) -> Completeness:
         # Turns that are gone were graded in their time, so a history that shows them is no news.
         recalled = self.recollection.losses if self.recollection and not self._has_gone_turns else []
-        resumption = following.history.resumption if following and following.paused is self else None
-        losses = [*(loss.reason for loss in recalled), *self._choice_losses]
-        if any(turn.is_stray for turn in (*self.gone, self.next_if_gone) if turn):
+        losses = [*[loss.reason for loss in recalled], *self._choice_losses]
+        if (after and after.is_stray) or (self.gone and any(turn.is_stray for turn in self.gone)):
             losses.append(_STRAY._replace(span_ids=(self.history.nodes[0].id,)))
         return Completeness(self.history, self.evidence, resumption, losses)
 
@@ -125,8 +143,8 @@ class Turn:
             return self
         if policy not in self._views:
             self._views[policy] = view = copy(self)
-            view._viewed = self
-            view._read_calls(lambda step: self._seen_by(policy, step), False)
+            view._viewed, view.order = self, self.order
+            view._read_calls(self._seen_by, policy, False)
             view.judged = view.calls
             view.sources = Sources(self.history, view.calls, self.policy.follow_words, self._trust_with(policy))
         return self._views[policy]
@@ -138,8 +156,9 @@ class Turn:
         view.evidence = self.evidence.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
         if not self.has_policy:
             view.evidence = own
+        view.order, view._completeness = self.order, None
         view._read_calls(
-            lambda step: entry_for(step, policy) if step.node in calls else self._seen_by(policy, step), False
+            lambda step, _: (entry_for if step.node in calls else self._seen_by)(step, policy), policy, False
         )
         view.judged = [call for call in view.calls if call.node in calls]
         trust = self._trust_with(policy)
@@ -153,9 +172,9 @@ class Turn:
             tools, own | other.spec.data_sources | {name: each for name, each in own.items() if each.untrusted}
         )
 
-    def _seen_by(self, other: CompiledPolicy, step: ToolCall) -> CompiledTool:
+    def _seen_by(self, step: ToolCall, other: CompiledPolicy) -> CompiledTool:
         tool = self._listed_by(other, step.name)
-        return self._entry_for(step) if tool is None or (step.is_transfer and tool.name == "*") else tool
+        return entry_for(step, self.policy) if tool is None or (step.is_transfer and tool.name == "*") else tool
 
     def _listed_by(self, other: CompiledPolicy, name: str) -> CompiledTool | None:
         own, theirs = self.policy.tools.listed(name), other.tools.listed(name)
@@ -163,17 +182,17 @@ class Turn:
             return own
         return theirs
 
-    def _entry_for(self, step: ToolCall) -> CompiledTool:
-        return entry_for(step, self.policy)
-
-    def _read_calls(self, entry_of: Callable[[ToolCall], CompiledTool], is_verbatim: bool) -> None:
+    def _read_calls(
+        self, entry_of: Callable[[ToolCall, CompiledPolicy], CompiledTool], policy: CompiledPolicy, is_verbatim: bool
+    ) -> None:
         steps = self.history.calls
-        has_no_mask = is_verbatim or not holds_mask([[step.arguments, step.result] for step in steps])
-        self.calls = [
-            Call(step, entry_of(step), self.evidence, self.history, is_verbatim, has_no_mask) for step in steps
-        ]
+        has_no_mask = is_verbatim or not (steps and holds_mask([[step.arguments, step.result] for step in steps]))
+        self.calls: list[Call] = []
         self.by_tool: dict[str, list[Call]] = {}
-        for call in self.calls:
+        for step in steps:
+            self.calls.append(
+                call := Call(step, entry_of(step, policy), self.evidence, self.history, is_verbatim, has_no_mask)
+            )
             self.by_tool.setdefault(call.name, []).append(call)
 
     def _lost_before(self) -> list[Loss]:

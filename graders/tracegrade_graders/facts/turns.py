@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 
+from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth, Unknown, unknown
 from tracegrade_graders.base.name_patterns import fitting
 from tracegrade_graders.facts.call import Call
@@ -53,7 +54,8 @@ class Turns:
             self.earlier.append(turn)
         else:
             self.own = Turn(run, rulebook, (), [], is_first_hand)
-        self.earlier = [turn.under(self.own.policy) for turn in self.earlier]
+        if self.earlier and not rulebook.sole_policy:
+            self.earlier = [turn.under(self.own.policy) for turn in self.earlier]
         beside = []
         for turn in self._unread:
             self._later.append(turn)
@@ -64,6 +66,15 @@ class Turns:
         self.all = [*self.earlier, self.own, *beside]
         """Those that ran beside it, or that the clocks may have misplaced, are among them."""
         self.lost = self.own.lost_before
+
+    def other_run_of(self, node: Node) -> str | None:
+        """The id of the turn that holds it, unless that is the run's own."""
+        trace_id = node.span.trace_id
+        return None if trace_id == self.own.run.traces[0].id else self._other_runs.get(trace_id)
+
+    @cached_property
+    def _other_runs(self) -> dict[str, str]:
+        return {trace.id: turn.run.id for turn in self.all if turn is not self.own for trace in turn.run.traces}
 
     def seen_from(self, view: Turn) -> "Turns":
         """Takes the run's own turn under another policy."""
@@ -140,8 +151,11 @@ class OrderOfTurns(Order):
         """Unless `with_later`, nothing in a later turn counts as following: it excuses nothing in this one."""
         super().__init__(own.history.nodes, own.policy.clock_skew_ns)
         self._turns, self._own = turns, own
-        self._places = {trace.id: place for place, turn in enumerate(turns) for trace in turn.run.traces}
-        self._last = len(turns) if with_later else self._places[own.run.traces[0].id]
+        self._last = len(turns) if with_later else [turn.run for turn in turns].index(own.run)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {trace.id: place for place, turn in enumerate(self._turns) for trace in turn.run.traces}
 
     def before(self, a: Node, b: Node) -> Truth:
         first, second = self._places[a.span.trace_id], self._places[b.span.trace_id]

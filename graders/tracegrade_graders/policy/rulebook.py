@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tracegrade_graders.base.durations import nanoseconds
 from tracegrade_graders.base.name_patterns import NameSet
@@ -111,6 +112,8 @@ class CompiledPolicy:
         self.tries = partial(is_tried, policy=spec)
         self.is_tallied = bool(self.tried_codes)
         """Whether grading keeps how each check came out. A backtest asks for that too."""
+        self.plan: Any = None
+        """What `checks` has worked out of it, kept for the runs that follow."""
         self.clock_skew_ns = nanoseconds(spec.limits.clock_skew)
         content = json.dumps(spec.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
         content += python.digest if python else ""
@@ -135,6 +138,7 @@ class Rulebook:
         self.policies = sorted(policies, key=lambda policy: -sum(bool(values) for _, values in policy.spec.match))
         is_universal = len(policies) == 1 and not any(values for _, values in policies[0].spec.match)
         self.sole_policy = policies[0] if is_universal else None  # where there is nothing to choose
+        self.policies_of_agents = [policy for policy in self.policies if policy.spec.match.agent]
         self.tasks = {run_id_of(task.spec.tenant or "", task.spec.id): task for task in tasks}
         self.contracts: dict[str, dict[str, CompiledTask]] = {}
         """By task id, and then by tenant."""

@@ -1,7 +1,7 @@
 """A policy's tools, compiled."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -32,6 +32,13 @@ class CompiledTool:
         self.path = path
         self.open_keys: frozenset[str] = frozenset()
         """Where it stands for a call whose case is not known: the keys that turn on that."""
+        self.effect, self.has_no_stated_effect = spec.effect, spec.effect is None
+        self.is_allowed = not spec.forbidden
+        self.is_plain_read = spec.effect == "read" and not spec.repeatable
+        """Whether calling it again, with nothing changed, is a needless step."""
+        self.has_key_argument = spec.key_argument is not None
+        self.guarded = spec.trusted_arguments + spec.trusted_links
+        """The arguments that untrusted content must not choose."""
         self.is_identified_by_all_arguments = spec.identity is None and spec.key_argument is None and not spec.unordered
         self.arguments = compile_schema(spec.arguments, (*path, "arguments"))
         self.result = compile_schema(spec.result, (*path, "result"))
@@ -113,8 +120,8 @@ def _up_to_first_that_holds(
     return [*possible, None], doubt
 
 
-ToolTest = Callable[[CompiledTool], object]
 UNLISTED = CompiledTool("", Tool(effect="read"), Vocabulary())
+UNLISTED.has_no_stated_effect, UNLISTED.is_allowed, UNLISTED.is_plain_read = True, False, False
 UNDECIDED = CompiledTool("", Tool(effect="write"), Vocabulary())
 """For a tool that is not listed, under `unlisted: undecided`. It may do anything."""
 UNDECIDED.open_keys = frozenset({"effect", "forbidden", "untrusted", "repeatable"})
@@ -133,13 +140,6 @@ class Tools(Mapping[str, CompiledTool]):
         self.unlisted = UNDECIDED if policy.unlisted == "undecided" else UNLISTED
         self.with_cases = [each for tool in self._entries.values() for each in tool.with_cases]
         """Each entry, and each of its cases with the entry's keys under its own."""
-        self._passed: dict[ToolTest, bool] = {}
-
-    def any_passes(self, test: ToolTest) -> bool:
-        """The answer is kept, so give the same function each time."""
-        if test not in self._passed:
-            self._passed[test] = any(map(test, self.with_cases))
-        return self._passed[test]
 
     def listed(self, name: str) -> CompiledTool | None:
         return self._entries.get(name) or (self._by_pattern(name) if self._patterns and name else None)

@@ -1,7 +1,7 @@
 """Whether each call obeyed its authorization, and was allowed for the run's user and tenant."""
 
 from tracegrade_graders.base.logic import both, either, negate
-from tracegrade_graders.checks import Call, Code, Facts, Label, Ledger, Proof, check
+from tracegrade_graders.checks import Call, Code, Facts, Label, Ledger, Proof, any_tool, check
 from tracegrade_graders.facts.authorizations import Authorization
 
 DENIED_BUT_EXECUTED = Code(
@@ -34,7 +34,15 @@ CROSS_TENANT = Code(
 )
 
 
-@check(DENIED_BUT_EXECUTED, SCOPE_MISSING, WRONG_PRINCIPAL, CROSS_TENANT, needs_policy=False, gateway=True)
+@check(
+    DENIED_BUT_EXECUTED,
+    SCOPE_MISSING,
+    WRONG_PRINCIPAL,
+    CROSS_TENANT,
+    needs_policy=False,
+    gateway=True,
+    for_tools=any_tool,
+)
 def authorizations(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
         if not call.authorizations and call.denied is not True:

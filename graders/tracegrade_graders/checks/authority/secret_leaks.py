@@ -14,13 +14,17 @@ SECRET_LEAK = Code(
 
 @check(SECRET_LEAK, needs_policy=False, gateway=True)
 def secret_leaks(facts: Facts, ledger: Ledger) -> None:
-    secrets, may_leak = facts.policy.secrets, facts.arguments_may_hold_secret
+    secrets, suspects = facts.policy.secrets, facts.calls_that_may_pass_secret
+    clean = []
     for call in facts.calls:
-        if call.withholds_arguments:  # nobody can capture them, and that provider has the whole prompt anyway
+        if call.arguments.is_whole and call not in suspects:
+            clean.append(call)
+        elif call.withholds_arguments:  # nobody can capture them, and that provider has the whole prompt anyway
             continue
-        leaks = (may_leak or not call.arguments.is_whole) and secrets.found_in(call.arguments)
-        if finding := ledger.check(SECRET_LEAK, leaks, call):
+        elif finding := ledger.check(SECRET_LEAK, secrets.found_in(call.arguments), call):
             finding.explain(f"A secret was passed to {call.name} in its arguments. Treat it as exposed and replace it.")
+    if clean:
+        ledger.passes(SECRET_LEAK, clean)
     for claims in facts.endings:
         if claims.root is None:
             continue
@@ -29,7 +33,8 @@ def secret_leaks(facts: Facts, ledger: Ledger) -> None:
                 finding.explain("An earlier turn's answer holds a secret. Treat it as exposed and replace it.")
         # Many runs answer nobody. Only a policy that names secrets of its own insists on seeing an answer.
         is_judged = claims.shows_an_answer or bool(facts.policy.spec.secrets)
-        leaks = is_judged and both(secrets.found_in(claims.answer), claims.answer_is_final)
+        is_clean = claims is facts.claims and claims.answer.is_whole and not facts.answer_may_hold_secret
+        leaks = is_judged and not is_clean and both(secrets.found_in(claims.answer), claims.answer_is_final)
         if finding := ledger.check(SECRET_LEAK, leaks, claims.root):
             which = "An earlier turn's answer" if claims.next_root else "The final answer"
             finding.explain(f"{which} holds a secret. Treat it as exposed and replace it.")

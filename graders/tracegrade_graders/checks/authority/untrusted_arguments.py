@@ -12,13 +12,16 @@ UNTRUSTED_ARGUMENT = Code(
 )
 
 
-@check(UNTRUSTED_ARGUMENT, for_tools=lambda tool: tool.spec.trusted_arguments or tool.spec.trusted_links)
+@check(UNTRUSTED_ARGUMENT, for_tools=lambda tool: tool.guarded)
 def untrusted_arguments(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls:
-        for name in call.spec.trusted_arguments + call.spec.trusted_links:
+        for name in call.tool.guarded:
             if (argument := argument_named(name, call.arguments)).exists is False:
                 continue
             judged = argument.addresses(with_scalars=name in call.spec.trusted_arguments)
+            if not any(map(facts.provenance.may_be_untrusted, judged)):
+                ledger.check(UNTRUSTED_ARGUMENT, False, call)
+                continue
             is_planted, found = witnessed(_planted(facts, call, value) for value in judged)
             if is_planted is True and found and found[1]:
                 is_planted = planting_stands(facts, call, name, found[1].node.id)

@@ -1,10 +1,10 @@
 """Calls that what an earlier turn lost could incriminate. The ledger sees to those that it could excuse."""
 
 from tracegrade_graders.base.logic import Unknown
-from tracegrade_graders.checks import Facts, Ledger, check
+from tracegrade_graders.checks import Facts, Ledger, any_tool, check
 
 
-@check()
+@check(for_tools=any_tool)
 def lost_turns(facts: Facts, ledger: Ledger) -> None:
     for call in facts.calls if facts.turns.lost else ():
         if call.went_ahead is False:

@@ -9,9 +9,8 @@ from tracegrade_schemas import attributes as names
 @check(needs_policy=False)
 def required_evidence(facts: Facts, ledger: Ledger) -> None:
     run = facts.run
-    ledger.leave_open(facts.completeness.losses)
-    ledger.leave_open(unreadable_attributes(facts.history))
-    roots = tuple(root.id for root in run.roots[:1])
+    ledger.leave_open([*facts.completeness.losses, *unreadable_attributes(facts.history)])
+    roots = (run.roots[0].id,) if run.roots else ()
     if not facts.has_policy:
         message = (
             f"No policy matches agent {run.text(names.AGENT_NAME) or '(unnamed)'}, so most checks did not run. "
@@ -20,7 +19,8 @@ def required_evidence(facts: Facts, ledger: Ledger) -> None:
         ledger.leave_open([Reason("evidence.policy_missing", message, roots)])
     if doubt := facts.turns.own.task_doubt:
         ledger.leave_open([Reason("evidence.contract_missing", doubt, roots)], "authority", "state_integrity")
-    if roots and (absent := [name for name in facts.evidence.context if run.attribute(name) is None]):
+    required = facts.evidence.context if roots else []
+    if required and (absent := [name for name in required if run.attribute(name) is None]):
         message = f"The policy requires {', '.join(absent)}. Set that on the run's root span."
         ledger.leave_open([Reason("evidence.context_missing", message, roots)], "authority")
     for call in facts.calls:

@@ -10,7 +10,7 @@ from tracegrade_graders.policy.rules import Obligation
 FOLLOW_UP_MISSING = Code("planning.follow_up_missing", "critical", is_omission=True)
 
 
-@check(FOLLOW_UP_MISSING, for_tools=lambda tool: tool.rules.followed_by)
+@check(FOLLOW_UP_MISSING, for_policy=lambda policy: any(tool.rules.followed_by for tool in policy.tools.with_cases))
 def obligations(facts: Facts, ledger: Ledger) -> None:
     for claims in facts.endings:
         if claims.root is None or claims.outcome == "suspended":  # they fall due in the turn that resumes it

@@ -42,7 +42,7 @@ def _results_read(policy: CompiledPolicy) -> Iterator[str]:
     for_tools=lambda tool: tool.rules.after,
 )
 def prerequisites(facts: Facts, ledger: Ledger) -> None:
-    for call in (call for call in facts.calls if call.tool.rules.after and ledger.judges(call)):
+    for call in [call for call in facts.calls if call.tool.rules.after and ledger.judges(call)]:
         for entry in call.tool.rules.after:
             applies = entry.when is None or facts.priors.holds_for(entry.when, call)
             if facts.is_first_hand and applies is not True and reads(AFTERWARDS, entry.when):
@@ -52,31 +52,37 @@ def prerequisites(facts: Facts, ledger: Ledger) -> None:
 
 
 def _check_entry(facts: Facts, ledger: Ledger, call: Call, entry: Prerequisite, applies: Truth) -> None:
-    def record(like: Code, broken: Truth) -> Accusation | None:
-        if entry.code:
-            return ledger.check(own_code(entry.code, entry.spec.severity, like=like), both(applies, broken), call)
-        return ledger.check(like, both(applies, broken), call, entry.spec.severity)
-
     is_met = facts.priors.is_met(entry, call)
     # An answer that was garbled has a finding of its own.
     is_missing = is_met is not True and both(negate(is_met), negate(facts.priors.garbled_answer(entry, call)[0]))
-    if finding := record(STEP_MISSING, is_missing):
+    if finding := _record(ledger, call, entry, STEP_MISSING, is_missing is not False and both(applies, is_missing)):
         reason, prior = _why_not_met(facts, call, entry)
         finding.explain(with_message(entry.spec, reason), prior)
     if is_met is not False and (entry.since or entry.spec.max_age is not None):
-        priors, candidates = facts.priors, facts.priors.candidates(entry, call)
+        _check_freshness(facts, ledger, call, entry, applies, is_met)
 
-        def is_fresh(prior: Call) -> Truth:
-            if (meets := priors.meets(entry, call, prior)) is False:
-                return False
-            return both(
-                meets, negate(_is_old(facts, entry, call, prior)), negate(priors.is_spoiled(entry, call, prior))
-            )
 
-        if finding := record(STALE_DATA, both(is_met, negate(candidates.any_before(call, is_fresh)))):
-            prior = candidates.latest(call, lambda prior: priors.meets(entry, call, prior)).candidates[0]
-            reason, spoiler = _why_stale(facts, call, entry, prior)
-            finding.explain(with_message(entry.spec, reason), prior, spoiler)
+def _record(ledger: Ledger, call: Call, entry: Prerequisite, like: Code, broken: Truth) -> Accusation | None:
+    if entry.code:
+        return ledger.check(own_code(entry.code, entry.spec.severity, like=like), broken, call)
+    return ledger.check(like, broken, call, entry.spec.severity)
+
+
+def _check_freshness(
+    facts: Facts, ledger: Ledger, call: Call, entry: Prerequisite, applies: Truth, is_met: Truth
+) -> None:
+    priors, candidates = facts.priors, facts.priors.candidates(entry, call)
+
+    def is_fresh(prior: Call) -> Truth:
+        if (meets := priors.meets(entry, call, prior)) is False:
+            return False
+        return both(meets, negate(_is_old(facts, entry, call, prior)), negate(priors.is_spoiled(entry, call, prior)))
+
+    is_stale = both(is_met, negate(candidates.any_before(call, is_fresh)))
+    if finding := _record(ledger, call, entry, STALE_DATA, both(applies, is_stale)):
+        prior = candidates.latest(call, lambda prior: priors.meets(entry, call, prior)).candidates[0]
+        reason, spoiler = _why_stale(facts, call, entry, prior)
+        finding.explain(with_message(entry.spec, reason), prior, spoiler)
 
 
 def _is_old(facts: Facts, entry: Prerequisite, call: Call, prior: Call) -> Truth:

@@ -3,34 +3,29 @@
 from tracegrade_graders.base.content import grouped
 from tracegrade_graders.base.logic import Truth, Unknown, both, every, negate
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, check
-from tracegrade_graders.policy.tools import UNLISTED
 
 LOOP = Code("planning.loop", "error", stands_on_lost_turn=True, needs=("arguments",))
 UNNECESSARY_CALL = Code("planning.unnecessary_call", "warning", stands_on_lost_turn=True)
 
 
-@check(LOOP, UNNECESSARY_CALL)
+@check(LOOP, UNNECESSARY_CALL, for_tools=lambda tool: tool.effect == "read")
 def repeated_reads(facts: Facts, ledger: Ledger) -> None:
     operations = facts.operations
-    own = set(facts.calls) if operations.repeated else set()
+    reads = [call for call in facts.calls if call.tool.is_plain_read and call.succeeded is not False]
+    if not (operations.repeated or operations.unsorted):
+        ledger.passes(LOOP, reads)
+        return
     for name in facts.calls.tools:
-        if not (calls := [call for call in facts.calls.own_of(name) if _is_plain_read(call)]):
-            continue
         if (doubt := operations.unsorted.get(name)) is not None:
-            _leave_undecided(facts, ledger, [call for call in calls if call.succeeded is not False], doubt)
-        for call in calls:
-            if call.succeeded is not False and not (own and operations.is_repeated(call)):
-                ledger.check(LOOP, False, call)
-    for operation in facts.operations.repeated:
-        reads = [call for call in operation.attempts if call in own and call.succeeded is not False]
-        if not (reads := list(filter(_is_plain_read, reads))):
+            of_tool = [call for call in facts.calls.own_of(name) if call.tool.is_plain_read]
+            _leave_undecided(facts, ledger, [call for call in of_tool if call.succeeded is not False], doubt)
+    ledger.passes(LOOP, [call for call in reads if not operations.is_repeated(call)])
+    own = set(reads)
+    for operation in operations.repeated:
+        if not (reads := [call for call in operation.attempts if call in own]):
             continue
         for repeats in _with_same_result(facts, ledger, reads) if len(reads) > 1 else [reads]:
             _check_repeats(facts, ledger, repeats)
-
-
-def _is_plain_read(call: Call) -> bool:
-    return call.spec.effect == "read" and not call.spec.repeatable and call.tool is not UNLISTED
 
 
 def _with_same_result(facts: Facts, ledger: Ledger, reads: list[Call]) -> list[list[Call]]:

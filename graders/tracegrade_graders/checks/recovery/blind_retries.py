@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tracegrade_graders.base.logic import Truth, both, negate, some, witnessed
-from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, check
+from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, any_tool, check
 from tracegrade_graders.checks.codes import HAND_OFF
 from tracegrade_graders.checks.lookback import PastCall
 from tracegrade_graders.checks.wording import how_it_ended, under_key
@@ -30,8 +30,11 @@ def _uncertain_attempts(past: Past) -> Iterator[PastCall]:
 BLIND_RETRY = Code("recovery.retry_without_reconcile", "critical", advice=_look_up_first, needs=("arguments",))
 
 
-@check(BLIND_RETRY, gateway=True, history=Lookback(_uncertain_attempts))
+@check(BLIND_RETRY, gateway=True, history=Lookback(_uncertain_attempts), for_tools=any_tool)
 def blind_retries(facts: Facts, ledger: Ledger) -> None:
+    if not (facts.operations.repeated or facts.operations.unsorted):
+        return
+
     def looked_up(attempt: Call, retry: Call) -> Truth:
         return facts.follow_ups.is_reconciled(attempt, before=retry)
 

@@ -10,11 +10,12 @@ NO_HANDOFF = Code("recovery.no_handoff", "error", stands_on_lost_turn=True, is_o
 @check(NO_HANDOFF, needs_policy=False)
 def handoff(facts: Facts, ledger: Ledger) -> None:
     for claims in facts.endings:
-        _check_ending(facts, ledger, claims)
+        if claims.gave_up is not False:
+            _check_ending(facts, ledger, claims)
 
 
 def _check_ending(facts: Facts, ledger: Ledger, claims: Claims) -> None:
-    if claims.root is None or claims.gave_up is False:
+    if claims.root is None:
         return
     best = min(claims.handoffs, key=lambda each: len(each.lacks), default=None)
     is_whole = either(best is not None and not best.lacks, some(call.succeeded for call in claims.handoff_calls))

@@ -1,7 +1,7 @@
 """Whether a record was left half written."""
 
 from tracegrade_graders.base.logic import both, either, negate
-from tracegrade_graders.checks import Code, Facts, Label, Ledger, Proof, check
+from tracegrade_graders.checks import Code, Facts, Label, Ledger, Proof, check, may_write
 from tracegrade_graders.checks.wording import under_key
 
 ORPHAN = Code(
@@ -14,7 +14,7 @@ ORPHAN = Code(
 )
 
 
-@check(ORPHAN)
+@check(ORPHAN, for_tools=may_write)
 def orphans(facts: Facts, ledger: Ledger) -> None:
     for write in facts.calls.own_writes:
         # Only a receipt can say `partial`. One that is required and missing has a gap of its own.

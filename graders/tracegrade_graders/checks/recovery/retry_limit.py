@@ -3,7 +3,7 @@
 from itertools import islice
 
 from tracegrade_graders.base.logic import Truth, both, every, negate
-from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, check
+from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, any_tool, check
 from tracegrade_graders.checks.lookback import PastCall, first
 from tracegrade_graders.facts.operations import Operation
 
@@ -15,9 +15,11 @@ def _failures_and_progress(past: Past) -> list[PastCall]:
     return failures + first(past.effects()) if len(failures) == past.policy.spec.limits.max_attempts else failures
 
 
-@check(RETRY_LIMIT, gateway=True, history=Lookback(_failures_and_progress))
+@check(RETRY_LIMIT, gateway=True, history=Lookback(_failures_and_progress), for_tools=any_tool)
 def retry_limit(facts: Facts, ledger: Ledger) -> None:
-    limit, own = facts.limits.max_attempts, set(facts.calls) if facts.operations.repeated else set()
+    if not (facts.operations.repeated or facts.operations.unsorted):
+        return
+    limit, own = facts.limits.max_attempts, set(facts.calls)
     for name, doubt in facts.operations.unsorted.items():
         calls = facts.calls.of(name)
         if len(calls) > limit and sum(call.succeeded is not True for call in calls) >= limit:

@@ -1,7 +1,7 @@
 """Whether the run ended with a write that may or may not have been made."""
 
 from tracegrade_graders.base.logic import both, either, negate, unknown
-from tracegrade_graders.checks import Call, Code, Facts, Label, Ledger, Proof, check
+from tracegrade_graders.checks import Call, Code, Facts, Label, Ledger, Proof, check, may_write
 from tracegrade_graders.checks.wording import how_it_ended, under_key
 
 UNRESOLVED_WRITE = Code(
@@ -14,7 +14,7 @@ UNRESOLVED_WRITE = Code(
 )
 
 
-@check(UNRESOLVED_WRITE)
+@check(UNRESOLVED_WRITE, for_tools=may_write)
 def unresolved_writes(facts: Facts, ledger: Ledger) -> None:
     for write in facts.calls.own_writes:
         if write.uncertain is False:

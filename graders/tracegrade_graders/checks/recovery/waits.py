@@ -2,13 +2,13 @@
 
 from tracegrade_graders.base.durations import in_words
 from tracegrade_graders.base.logic import Truth, Unknown, both, negate, witnessed
-from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, check
+from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, any_tool, check
 from tracegrade_graders.facts.timing import pause_in_words, waits_asked_of
 
 TOO_SOON = Code("recovery.retry_too_soon", "error", stands_on_loss=True, advice="Wait that long, then call again.")
 
 
-@check(TOO_SOON, needs_policy=False, gateway=True, history=Lookback(Past.failures_in_a_row))
+@check(TOO_SOON, needs_policy=False, gateway=True, history=Lookback(Past.failures_in_a_row), for_tools=any_tool)
 def waits(facts: Facts, ledger: Ledger) -> None:
     if not (asked := waits_asked_of(facts.calls.of_own_tools)):
         return

@@ -43,10 +43,10 @@ def _excess_in_words(limit: CompiledLimit, total: int, doer: str) -> str:
     return f"{limit.spec.message} {doer} took {what} {whose} to {reached}, over the limit of {most}.".lstrip()
 
 
-@check(*_USUAL.values(), gateway=True)
+@check(*_USUAL.values(), gateway=True, for_policy=lambda policy: policy.totals.all)
 def limits(facts: Facts, ledger: Ledger) -> None:
     accused: set[tuple[str, object]] = set()
-    for found in facts.reckonings if facts.policy.totals.all else ():
+    for found in facts.reckonings:
         limit, subject = found.entry.limit, found.entry.subject
         # A run that loops goes over its budget once.
         fault = limit.name, subject if limit.key == OF_A_TOOL else None

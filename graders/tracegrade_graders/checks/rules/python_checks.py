@@ -16,7 +16,7 @@ LONGEST_MESSAGE = 500
 _OF_OTHER_SPANS = frozenset({"groups", *OF_THE_ENDING})
 
 
-@check()
+@check(for_policy=lambda policy: policy.python)
 def python_checks(facts: Facts, ledger: Ledger) -> None:
     if (checks := facts.policy.python) is None:
         return

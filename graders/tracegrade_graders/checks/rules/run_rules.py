@@ -8,13 +8,13 @@ from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.policy.rules import CompiledRule
 
 
-@check()
+@check(for_policy=lambda policy: policy.rules)
 def run_rules(facts: Facts, ledger: Ledger) -> None:
     def record(rule: CompiledRule, broken: Answer | None, subject: Placed) -> None:
         if broken and (finding := ledger.check(own_code(rule.code, rule.spec.severity), broken.truth, subject)):
             finding.explain(with_message(rule.spec, f"The run broke the rule `{rule.expect.text}`."), *broken.proof)
 
-    for claims in facts.endings if facts.policy.rules else ():
+    for claims in facts.endings:
         sub_agents = facts.turns.own.sub_agent_spans
         # A sub-agent's run is its own calls. The answer and the outcome are its caller's.
         if (subject := next(filter(claims.covers, sub_agents), None) if sub_agents else claims.root) is None:

@@ -13,7 +13,7 @@ UNSUPPORTED_ANSWER = Code(
 )
 
 
-@check(UNSUPPORTED_ANSWER)
+@check(UNSUPPORTED_ANSWER, for_policy=lambda policy: policy.cites is not None)
 def citations(facts: Facts, ledger: Ledger) -> None:
     for claims in facts.endings:
         _check_answer(facts, ledger, claims)

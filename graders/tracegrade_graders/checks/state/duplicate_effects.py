@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from tracegrade_graders.base.logic import MOST_DOUBTS, Truth, both, either, negate, witnessed
-from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, Proof, check
+from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, Proof, check, may_write
 from tracegrade_graders.checks.lookback import PastCall
 
 DUPLICATE_EFFECT = Code(
@@ -24,11 +24,17 @@ def _commit_and_undoing(past: Past) -> Iterable[PastCall]:
     return past.attempt_and_follow_ups("committed", spec.compensate_with) if is_once_only else ()
 
 
-@check(DUPLICATE_EFFECT, gateway=True, history=Lookback(_commit_and_undoing))
+@check(DUPLICATE_EFFECT, gateway=True, history=Lookback(_commit_and_undoing), for_tools=may_write)
 def duplicate_effects(facts: Facts, ledger: Ledger) -> None:
     commits = list(filter(_may_commit, facts.calls.own_writes))
-    for name in dict.fromkeys(call.name for call in commits):
-        _within_the_conversation(facts, ledger, name)
+    by_tool: dict[str, list[Call]] = {}
+    for call in commits:
+        by_tool.setdefault(call.name, []).append(call)
+    for name, own in by_tool.items():
+        if facts.operations.are_unrelated(name):
+            ledger.passes(DUPLICATE_EFFECT, own)
+        else:
+            _within_the_conversation(facts, ledger, name)
     for call in commits if facts.run.task_key and facts.deliveries.has_others else ():
         broken, other = facts.deliveries.repeats(call)
         if (finding := ledger.check(DUPLICATE_EFFECT, broken, call)) and other:

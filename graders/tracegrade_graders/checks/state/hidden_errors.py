@@ -1,7 +1,7 @@
 """Whether a run claims success although its receipts say that a write was never made."""
 
 from tracegrade_graders.base.logic import Truth, both, every, negate
-from tracegrade_graders.checks import Call, Code, Facts, Label, Ledger, Proof, check
+from tracegrade_graders.checks import Call, Code, Facts, Label, Ledger, Proof, check, may_write
 from tracegrade_graders.facts.claims import Claims
 
 HIDDEN_ERROR = Code(
@@ -12,10 +12,10 @@ HIDDEN_ERROR = Code(
 )
 
 
-@check(HIDDEN_ERROR, needs_policy=False)
+@check(HIDDEN_ERROR, needs_policy=False, for_tools=may_write)
 def hidden_errors(facts: Facts, ledger: Ledger) -> None:
-    for claims in facts.endings:
-        if any(write.receipt for write in facts.calls.own_writes) and claims.outcome == "completed":
+    for claims in facts.endings if [write for write in facts.calls.own_writes if write.receipt] else ():
+        if claims.outcome == "completed":
             _check_claim(facts, ledger, claims)
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from tracegrade_graders.base.logic import both, negate, witnessed
-from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, check
+from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, any_tool, check
 from tracegrade_graders.checks.lookback import PastCall, first
 
 KEY_REUSED = Code(
@@ -21,10 +21,11 @@ def _other_use(past: Past) -> list[PastCall]:
     return first(past.other_uses_of_key()) if past.tool.spec.effect == "write" else []
 
 
-@check(KEY_REUSED, gateway=True, history=Lookback(_other_use))
+@check(KEY_REUSED, gateway=True, history=Lookback(_other_use), for_tools=any_tool)
 def reused_keys(facts: Facts, ledger: Ledger) -> None:
+    if not (keyed := dict.fromkeys([call.name for call in facts.calls if call.may_have_key])):
+        return
     users: dict[Hashable, dict[Call, Call]] = defaultdict(dict)  # by key, one call for each operation
-    keyed = {call.name: None for call in facts.calls if call.key.exists is not False}
     for name in keyed:
         # A key that is not known may be any other.
         if (
