@@ -1,6 +1,6 @@
 """Applies the user's aliases and the frameworks' translations to one span."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from operator import attrgetter
 
@@ -37,6 +37,18 @@ def canonical_attributes(span: Span, aliases: Aliases | None = None) -> Attribut
     if not aliases:
         return _translated(span, span.attributes)
     return with_kind(span, _translated(span, with_aliases(span, aliases)), aliases)
+
+
+def all_canonical_attributes(spans: Collection[Span], aliases: Aliases | None) -> tuple[list[Attributes], set[str]]:
+    """Those of each span, and all the names in them. Most spans need no translation."""
+    found = [span.attributes for span in spans]
+    present = set[str]().union(*found)
+    is_marked = not present.isdisjoint(_MARKERS)
+    for place, span in enumerate(spans):
+        if aliases or span.events or span.status == "Error" or (is_marked and not _MARKERS.isdisjoint(span.attributes)):
+            found[place] = canonical_attributes(span, aliases)
+            present.update(found[place])
+    return found, present
 
 
 def _translated(span: Span, attributes: Attributes) -> Attributes:

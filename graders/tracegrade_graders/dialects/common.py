@@ -4,7 +4,7 @@ from typing import Any
 
 from tracegrade_graders.base.values import Hidden, structured
 from tracegrade_graders.dialects import hints
-from tracegrade_graders.dialects.message_shapes import is_block, shaped_message
+from tracegrade_graders.dialects.message_shapes import as_message, is_block
 from tracegrade_graders.dialects.payloads import payload
 from tracegrade_graders.dialects.registry import all_frameworks
 from tracegrade_schemas import attributes as names
@@ -58,7 +58,7 @@ def conversation(value: Any) -> list[Any] | None:
         system, items = items.get("system"), items.get("messages", [items])
         if system and isinstance(items, list):
             items = [{"role": "system", "content": system}, *items]
-    return items if isinstance(items, list) and items and all(shaped_message(item, "") for item in items) else None
+    return items if isinstance(items, list) and items and all(map(as_message, items)) else None
 
 
 def read_agent(attributes: Attributes, given: Any, produced: Any, *, is_graph: bool = False) -> None:

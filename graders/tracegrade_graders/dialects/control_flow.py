@@ -6,7 +6,7 @@ from tracegrade_schemas import attributes as names
 from tracegrade_schemas.span import Attributes, Span
 
 PAUSE_FINISH_REASONS = frozenset(reason for each in all_frameworks() for reason in each.pause_finish_reasons)
-_TRANSFER_PREFIXES = tuple(sorted({prefix for each in all_frameworks() for prefix in each.transfer_prefixes}))
+TRANSFER_PREFIXES = tuple(sorted({prefix for each in all_frameworks() for prefix in each.transfer_prefixes}))
 _AWAITING_ANSWER = {name for each in all_frameworks() if each.awaits_answer for name in each.pause_exceptions}
 _EXCEPTION_HINTS = {
     exception: hint
@@ -28,6 +28,6 @@ def translate(span: Span, attributes: Attributes) -> None:
 
 def transfer_target(tool: str) -> str | None:
     """The agent that a tool of this name would pass the conversation to, if the run has such an agent."""
-    if not tool.startswith(_TRANSFER_PREFIXES):
+    if not tool.startswith(TRANSFER_PREFIXES):
         return None
-    return tool.removeprefix(max(filter(tool.startswith, _TRANSFER_PREFIXES), key=len)) or None
+    return tool.removeprefix(max(filter(tool.startswith, TRANSFER_PREFIXES), key=len)) or None

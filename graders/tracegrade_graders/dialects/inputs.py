@@ -6,11 +6,11 @@ reading the input afresh would.
 
 import marshal
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from tracegrade_graders.base.values import Hidden, structured, unpacked
 from tracegrade_graders.dialects.message_shapes import shaped_message
-from tracegrade_graders.dialects.messages import Message, message_of, read_messages
+from tracegrade_graders.dialects.messages import Message, each_as_message, message_of, read_messages
 
 MOST_ADDED = 64  # messages, between an input and the earlier one that it is found to continue
 _ENDING = 64  # characters
@@ -19,11 +19,12 @@ _ENDING = 64  # characters
 class _Listed(list[Message]):
     """The messages of a JSON list in which each item is one."""
 
-    __slots__ = ("__weakref__", "end", "text")
+    __slots__ = ("__weakref__", "base", "end", "text")
 
-    def __init__(self, messages: list[Message], text: str) -> None:
-        super().__init__(messages)
-        self.text, self.end = text, text.rindex("]")
+    def __init__(self, messages: list[Message], text: str, base: "_Listed | None" = None) -> None:
+        """`base` is an earlier input that it continues."""
+        self[:] = messages
+        self.text, self.end, self.base = text, text.rindex("]"), ref(base) if base else None
         while text[self.end - 1].isspace():
             self.end -= 1
 
@@ -35,40 +36,48 @@ _by_ending: WeakValueDictionary[tuple[int, str], _Listed] = WeakValueDictionary(
 _by_content: WeakValueDictionary[bytes, Message] = WeakValueDictionary()
 
 
-def read_input(value: Any) -> list[Message] | Hidden:
-    """Nothing in the result may be changed."""
+def read_input(value: Any, earlier: list[Message] | Hidden | None = None) -> list[Message] | Hidden:
+    """Nothing in the result may be changed. `earlier` is an input that this one likely continues."""
     if type(value) is not str or not value.startswith("["):
         return _shared(value) or read_messages(value, "user")
-    if (same := _by_ending.get(_ending(value, len(value) - 1))) and same.text == value:
-        return same
-    if not (messages := _continued(value) or _shared(structured(value))):
+    if not (isinstance(earlier, _Listed) and earlier.is_continued_by(value)):
+        earlier = _beginning_of(value)
+    if earlier and earlier.text == value:
+        return earlier
+    items = unpacked("[" + value[earlier.end + 1 :]) if earlier else None
+    if earlier and isinstance(items, list) and (added := each_as_message(items, "user")):
+        listed = _Listed(earlier + added, value, earlier)
+    elif messages := _shared(structured(value)):
+        listed = _Listed(messages, value)
+    else:
         return read_messages(value, "user")
-    listed = _Listed(messages, value)
-    _by_ending[_ending(value, listed.end)] = listed
+    if len(listed) > 1:
+        _by_ending[_ending(value, listed.end)] = listed
     return listed
 
 
 def added_to(before: list[Message] | Hidden, after: list[Message] | Hidden) -> list[Message] | None:
     """The further messages, where the later input's text only adds to the earlier one's."""
-    if isinstance(before, _Listed) and isinstance(after, _Listed) and before.is_continued_by(after.text):
-        return after[len(before) :]
-    return None
+    if not (isinstance(before, _Listed) and isinstance(after, _Listed)):
+        return None
+    is_continued = (after.base and after.base() is before) or before.is_continued_by(after.text)
+    return after[len(before) :] if is_continued else None
 
 
 def _ending(text: str, end: int) -> tuple[int, str]:
     return end, text[max(end - _ENDING, 0) : end]
 
 
-def _continued(text: str) -> list[Message] | None:
-    """Looks back for the place where an earlier input ended, and parses only the rest."""
+def _beginning_of(text: str) -> _Listed | None:
+    """An earlier input that is the same, or else the longest that this one continues."""
     opening, comma = text[text.find("{") : text.find(":")], len(text)
-    for _ in range(MOST_ADDED):
+    for place in range(MOST_ADDED):
         if (start := text.rfind(opening, 0, comma)) < 0 or (comma := text.rfind(",", 0, start)) < 0:
             break
+        if place == 0 and (same := _by_ending.get(_ending(text, len(text) - 1))) and same.text == text:
+            return same
         if (earlier := _by_ending.get(_ending(text, comma))) and earlier.is_continued_by(text):
-            items = unpacked("[" + text[comma + 1 :])
-            shaped = [shaped_message(item, "user") for item in items] if isinstance(items, list) else []
-            return earlier + [message_of(**each) for each in shaped if each] if shaped and all(shaped) else None
+            return earlier
     return None
 
 
@@ -76,6 +85,8 @@ def _shared(items: Any) -> list[Message] | None:
     """For a history that was trimmed or edited, or is no text. None unless it is a list of messages."""
     if not isinstance(items, list):
         return None
+    if len(items) == 1:  # no history
+        return each_as_message(items, "user")
     messages, seen = [], set()
     for item in items:
         try:
@@ -86,9 +97,7 @@ def _shared(items: Any) -> list[Message] | None:
         if content in seen or (message := _by_content.get(content)) is None:
             if (shaped := shaped_message(item, "user")) is None:
                 return None
-            message = message_of(**shaped)
-            if len(items) > 1:
-                _by_content.setdefault(content, message)
+            _by_content.setdefault(content, message := message_of(*shaped))
         seen.add(content)
         messages.append(message)
     return messages

@@ -6,7 +6,8 @@ from tracegrade_graders.base.values import NOT_CAPTURED, Hidden, unpacked
 from tracegrade_graders.dialects import provider_parts
 
 Shaped = dict[str, Any]
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "tool-response": "tool"}
+_ROLES = {role: role for role in ("user", "assistant", "tool", "system")}
+_ROLES |= {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "tool-response": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function")
 _CALLS = ("tool_call", "tool-call", "tool_use", "function_call", "toolUse", "functionCall", "toolRequest")
 _RESULTS = (
@@ -18,11 +19,14 @@ _ITEMS = ("reasoning", "mcp_list_tools", "mcp_approval_request", "mcp_approval_r
 _ENVELOPES = {"messages": "", "contents": "", "output": "", "choices": "message", "candidates": "content"}
 _TEXTS = ("text", "input_text", "output_text")
 _ARGUMENTS = ("arguments", "args", "input")
+_IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "callId", "id", "ref")
+_CALLS_BESIDE = frozenset({"tool_calls", "toolCalls", "function_call", "additional_kwargs"})
+_FINISHES = ("finish_reason", "stop_reason", "finishReason")
 
 
-def _first(holder: Shaped, *keys: str, default: Any = None) -> Any:
+def _first(holder: Shaped, keys: tuple[str, ...], default: Any = None) -> Any:
     for key in keys:
-        if (value := holder.get(key)) is not None:
+        if key in holder and (value := holder[key]) is not None:
             return value
     return default
 
@@ -50,38 +54,52 @@ def messages_in(value: Any) -> list[Any]:
         for key, inner in _ENVELOPES.items():
             if isinstance(items := value.get(key), list) and items and all(isinstance(each, dict) for each in items):
                 found = [each.get(inner) for each in items] if inner else items
-                if all(shaped_message(each, "") for each in found):
+                if all(map(as_message, found)):
                     return found
     return [value]
 
 
-def shaped_message(item: Any, default_role: str) -> Shaped | None:
-    """None for what is no message."""
-    if isinstance(item, list) and len(item) == 2 and item[0] in ("user", "assistant", *_LANGCHAIN_TYPES):
-        item = {"role": item[0], "content": item[1]}
+def as_message(item: Any) -> Shaped | None:
+    """With a role or parts. None for what is no message."""
     if not isinstance(item, dict):
+        is_pair = isinstance(item, list) and len(item) == 2 and item[0] in ("user", "assistant", *_LANGCHAIN_TYPES)
+        return {"role": item[0], "content": item[1]} if is_pair else None
+    if "role" in item or "parts" in item:
+        return item
+    if fields := langchain_fields(item):
+        return fields | {"role": fields["type"]}
+    if (kind := str(item.get("type"))).endswith(("_call", "_call_output")) or kind in _ITEMS or _is_call(item):
+        return {"role": "tool" if kind.endswith("_output") else "assistant", "parts": [item]}
+    return None
+
+
+def shaped_message(item: Any, default_role: str) -> tuple[str, list[Shaped], Any] | None:
+    """Its role, parts and finish reason. None for what is no message."""
+    if not (isinstance(item, dict) and "role" in item) and (item := as_message(item)) is None:
         return None
-    if "role" not in item and "parts" not in item:
-        if fields := langchain_fields(item):
-            item = fields | {"role": fields["type"]}
-        elif (kind := str(item.get("type"))).endswith(("_call", "_call_output")) or kind in _ITEMS or _is_call(item):
-            item = {"role": "tool" if kind.endswith("_output") else "assistant", "parts": [item]}
-        else:
-            return None
     role = str(item.get("role") or default_role).lower()
     role = _ROLES.get(role, role)
-    content, calls = _first(item, "parts", "content", "contents"), _calls_beside(item)
-    if role != "tool" and isinstance(content, str) and content.startswith("[{"):
+    if (content := item.get("parts")) is None:
+        content = _first(item, ("content", "contents"))
+    calls = None if _CALLS_BESIDE.isdisjoint(item) else _calls_beside(item)
+    if isinstance(content, str) and role != "tool" and content.startswith("[{"):
         content = _parts_in(content)
-    parts = [] if calls and not content else content if isinstance(content, list) else [content]
-    parts = [shaped_part(part) for part in parts]
-    if role == "tool" and not any(part["type"].endswith("tool_call_response") for part in parts):
+    parts, holds_result = [], False
+    for part in () if calls and not content else content if isinstance(content, list) else (content,):
+        parts.append(part := shaped_part(part))
+        holds_result = holds_result or (role == "tool" and part["type"].endswith("tool_call_response"))
+    if role == "tool" and not holds_result:
         response = parts[0].get("content") if len(parts) == 1 else content
         parts = [_result(item | {"response": NOT_CAPTURED if response is None else response})]
+    if calls is not None:
+        parts += _further_calls(calls, parts)
+    return role, parts, _first(item, _FINISHES)
+
+
+def _further_calls(calls: Any, parts: list[Shaped]) -> list[Shaped]:
     listed = {str(part["id"]) for part in parts if part["type"] == "tool_call" and part["id"]}
     requested = [_call(call) for call in (calls if isinstance(calls, list) else [calls]) if isinstance(call, dict)]
-    parts += [call for call in requested if str(call["id"]) not in listed]
-    return {"role": role, "parts": parts, "finish_reason": _first(item, "finish_reason", "stop_reason", "finishReason")}
+    return [call for call in requested if str(call["id"]) not in listed]
 
 
 def _calls_beside(message: Shaped) -> Any:
@@ -118,16 +136,15 @@ def shaped_part(part: Any) -> Shaped:
         kind = next((key for key in _UNTYPED if isinstance(part.get(key), dict)), None)
         part, kind = (part[kind], kind) if kind else (part, "reasoning" if part.get("thought") else "text")
     if kind in _TEXTS:
-        return {"type": "text", "content": _first(part, "content", "text")}
-    kind = str(kind)
-    if provider_part := provider_parts.shaped(kind, part):
-        return provider_part
-    if kind in _CALLS:
+        return {"type": "text", "content": part.get("text") if (text := part.get("content")) is None else text}
+    if (kind := str(kind)) in _CALLS:
         return _call(part)
     if kind in _RESULTS or kind.endswith("_call_output"):
         return _result(part)
+    if provider_part := provider_parts.shaped(kind, part):
+        return provider_part
     if kind.endswith(("_call", "_tool_use")) and kind != "invalid_tool_call":  # such as a shell's or a computer's
-        arguments = _first(part, "arguments", "input", "action", "operation")
+        arguments = _first(part, ("arguments", "input", "action", "operation"))
         arguments = {"input": arguments} if isinstance(arguments, str) and arguments[:1] != "{" else arguments
         return _call({"name": kind.removesuffix("_call")} | part | {"arguments": arguments})
     if kind == "tool-invocation" and isinstance(invocation := part.get("toolInvocation"), dict):
@@ -137,23 +154,19 @@ def shaped_part(part: Any) -> Shaped:
     return {"type": kind}
 
 
-def _id_of(part: Shaped) -> Any:
-    return _first(part, "call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "callId", "id", "ref")
-
-
 def _call(part: Shaped) -> Shaped:
     function = part["function"] if isinstance(part.get("function"), dict) else part
-    arguments = _first(function, *_ARGUMENTS, default=NOT_CAPTURED)
+    arguments = _first(function, _ARGUMENTS, NOT_CAPTURED)
     return {
         "type": "tool_call",
-        "id": _id_of(part),
-        "name": _first(function, "name", "toolName", "tool_name"),
+        "id": _first(part, _IDS),
+        "name": _first(function, ("name", "toolName", "tool_name")),
         "arguments": arguments,
     }
 
 
 def _result(part: Shaped) -> Shaped:
-    response = _first(part, "response", "result", "output", "content", default=NOT_CAPTURED)
+    response = _first(part, ("response", "result", "output", "content"), NOT_CAPTURED)
     if isinstance(response, dict) and response.keys() == {"type", "value"}:
         is_error = str(response["type"]).startswith("error")
         response = {"error": response["value"]} if is_error else response["value"]
@@ -162,6 +175,6 @@ def _result(part: Shaped) -> Shaped:
     elif part.get("is_error") is True or part.get("status") == "error":
         response = {"error": response}
     elif "toolUseId" in part and isinstance(response, list) and len(response) == 1 and isinstance(response[0], dict):
-        response = _first(response[0], "text", "json", default=response)
-    name = _first(part, "name", "toolName")
-    return {"type": "tool_call_response", "id": _id_of(part), "name": name, "response": response}
+        response = _first(response[0], ("text", "json"), response)
+    name = _first(part, ("name", "toolName"))
+    return {"type": "tool_call_response", "id": _first(part, _IDS), "name": name, "response": response}

@@ -1,6 +1,7 @@
 """Model messages, in the GenAI shape."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from tracegrade_graders.dialects.message_shapes import messages_in, shaped_messa
 from tracegrade_graders.dialects.payloads import payload
 
 _CUT_MARKS = ("[truncated]", "(truncated)", "<truncated>")
+_MARK_ENDS = tuple(mark[-1] for mark in _CUT_MARKS)
 _LONGEST_MARK = max(map(len, _CUT_MARKS))
 _OPAQUE_PARTS = (
     "blob",
@@ -56,8 +58,8 @@ class ProviderCall(RequestedCall):
 class Message:
     role: str
     texts: list[str] = field(default_factory=list)
-    calls: list[RequestedCall] = field(default_factory=list)
-    results: list[Returned] = field(default_factory=list)
+    calls: Sequence[RequestedCall] = ()
+    results: Sequence[Returned] = ()
     provider_calls: tuple[ProviderCall, ...] = ()
     provider_results: tuple[Returned, ...] = ()
     finish_reason: Any = None
@@ -86,18 +88,24 @@ def read_messages(value: Any, default_role: str) -> list[Message] | Hidden:
     if default_role == "user" and parsed in ("", {}):  # an empty list can mean "nothing new"; these cannot
         return NOT_CAPTURED
     items = parsed if isinstance(parsed, list) else messages_in(parsed)
+    if (messages := each_as_message(items, default_role)) is not None:
+        return messages
+    if isinstance(parsed, list) and all(isinstance(item, dict) and "type" in item for item in items):
+        return each_as_message([{"parts": items}], default_role) or []
     shaped = [shaped_message(item, default_role) for item in items]
-    if (
-        not all(shaped)
-        and isinstance(parsed, list)
-        and all(isinstance(item, dict) and "type" in item for item in items)
-    ):
-        shaped = [shaped_message({"parts": items}, default_role)]
-    if all(shaped):
-        return [message_of(**item) for item in shaped if item]
     if any(shaped):  # read as one text, it would pass tool results off as the user's words
-        return [message_of(**item) if item else Message(default_role, is_whole=False) for item in shaped]
+        return [message_of(*item) if item else Message(default_role, is_whole=False) for item in shaped]
     return [Message(default_role, [_as_text(value)], is_raw=isinstance(parsed, dict | list))]
+
+
+def each_as_message(items: list[Any], default_role: str) -> list[Message] | None:
+    """None unless each item is one."""
+    messages = []
+    for item in items:
+        if (shaped := shaped_message(item, default_role)) is None:
+            return None
+        messages.append(message_of(*shaped))
+    return messages
 
 
 def _as_text(content: Any) -> str:
@@ -105,36 +113,37 @@ def _as_text(content: Any) -> str:
 
 
 def message_of(role: str, parts: list[dict[str, Any]], finish_reason: Any = None) -> Message:
-    message = Message(role, finish_reason=finish_reason)
+    message = Message(role, [], (), (), (), (), finish_reason)
+    calls, results = [], []
     for part in parts:
         kind = part["type"]
         if kind == "text":
-            if part["content"] is None or is_placeholder(part["content"]):
+            if (text := part["content"]) is None or is_placeholder(text):
                 message.is_whole = False
-            else:
-                message.texts.append(_as_text(part["content"]))
-                message.is_whole &= not message.texts[-1][-_LONGEST_MARK:].lower().endswith(_CUT_MARKS)
+                continue
+            message.texts.append(text := text if type(text) is str else _as_text(text))
+            if text.endswith(_MARK_ENDS) and text[-_LONGEST_MARK:].lower().endswith(_CUT_MARKS):
+                message.is_whole = False
         elif kind in ("tool_call", "tool_call_response", provider_parts.CALL, provider_parts.RESPONSE):
             message.closing_from = len(message.texts)
-            called = identifier(part.get("id")), identifier(part.get("name"))
+            call_id, name = identifier(part.get("id")), identifier(part.get("name"))
             if kind == "tool_call":
-                message.calls.append(RequestedCall(*called, structured(part["arguments"])))
+                calls.append(RequestedCall(call_id, name, structured(part["arguments"])))
             elif kind == "tool_call_response":
-                message.results.append(Returned(*called, part["response"]))
+                results.append(Returned(call_id, name, part["response"]))
             elif kind == provider_parts.CALL:
                 outcome = part["response"], part["is_complete"], part["was_approved"]
-                message.provider_calls += (ProviderCall(*called, structured(part["arguments"]), *outcome),)
+                message.provider_calls += (ProviderCall(call_id, name, structured(part["arguments"]), *outcome),)
             else:
-                message.provider_results += (Returned(*called, part["response"]),)
+                message.provider_results += (Returned(call_id, name, part["response"]),)
         elif kind in _OPAQUE_PARTS:
             message.is_whole = False
+    message.calls, message.results = calls or (), results or ()
     return message
 
 
-def provider_calls_in(output: list[Message]) -> list[ProviderCall]:
+def provider_calls_in(output: Sequence[Message]) -> list[ProviderCall]:
     """Takes one model call's output. A call whose result stands in it too was not left to the application."""
-    if not any(message.provider_calls or message.results or message.provider_results for message in output):
-        return []
     returned = [result for message in output for result in (*message.results, *message.provider_results)]
     by_id = {result.id: result.value for result in returned if result.id}
     in_order = iter([result.value for result in returned if not result.id])
@@ -162,5 +171,8 @@ def final_text(messages: list[Message] | Hidden) -> str | Hidden:
             closing.insert(0, message)
         if message.calls or message.closing_from:
             break
-    text = "\n".join(text for message in closing for text in message.texts[message.closing_from :])
-    return text if all(message.is_whole for message in closing) else Hidden(fragment=text)
+    texts, is_whole = [], True
+    for message in closing:
+        texts += message.texts[message.closing_from :]
+        is_whole &= message.is_whole
+    return "\n".join(texts) if is_whole else Hidden(fragment="\n".join(texts))

@@ -18,10 +18,10 @@ warnings.filterwarnings("ignore", module="<repr>")  # the parser remarks on odd 
 
 def payload(value: Any) -> Any:
     """As `structured`, and the repr of a dict or list gives what its JSON would."""
-    return _from_repr(value) if isinstance(value := structured(value), str) else value
+    return from_repr(value) if isinstance(value := structured(value), str) else value
 
 
-def _from_repr(value: str) -> Any:
+def from_repr(value: str) -> Any:
     if _CUT_OBJECT_REPR.fullmatch(value):
         return Hidden(How.CUT, value)
     if not _OPENS_REPR.match(value):
@@ -66,7 +66,7 @@ def tool_result(value: Any) -> Any:
     result = structured(value)
     if isinstance(result, dict) and "content" not in result and "text" not in result:
         return result
-    result = _from_repr(result) if isinstance(result, str) else result
+    result = from_repr(result) if isinstance(result, str) else result
     if isinstance(result, dict) and isinstance(result.get("content"), list) and result.keys() <= _MCP_KEYS:
         if result.get("isError") is True or result.get("is_error") is True:
             return result | {"isError": True}

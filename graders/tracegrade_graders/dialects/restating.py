@@ -18,6 +18,8 @@ def is_own_name(name: str) -> bool:
 def restated(spans: dict[str, Span], records: list[Span]) -> Draft | None:
     """Takes the spans by id, with their records folded in. None where no framework has anything to restate."""
     span_names = {span.name for span in spans.values() if span.name in _SPAN_NAMES}
+    if not (span_names or records):
+        return None
     events = {event.name for each in records for event in each.events if event.name.startswith(_RECORD_PREFIXES)}
     if not (span_names or events):
         return None

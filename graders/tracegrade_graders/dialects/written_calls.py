@@ -1,6 +1,7 @@
 """A call that a model writes out, as it does where it cannot request tools natively: as ReAct text, or in a tag."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from tracegrade_graders.base.values import NOT_CAPTURED, identifier
@@ -14,9 +15,14 @@ _BEFORE_JSON = re.compile(r"(?:<tool_call>|<tool_use>|\[TOOL_CALLS\])(?=\s{0,20}
 _AFTER_JSON = re.compile(r"</tool_call>|</tool_use>|<\|eo[mt]_id\|>")
 
 
-def written_calls(messages: list[Message]) -> list[RequestedCall]:
-    texts = [text for message in messages for text in message.texts]
-    return [call for text in texts for call in (*_tagged_calls(text), written_call(text)) if call]
+def written_calls(messages: Sequence[Message]) -> list[RequestedCall]:
+    calls = []
+    for message in messages:
+        for text in message.texts:
+            calls += _tagged_calls(text)
+            if call := written_call(text):
+                calls.append(call)
+    return calls
 
 
 def _tagged_calls(text: str) -> list[RequestedCall]:

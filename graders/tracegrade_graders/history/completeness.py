@@ -43,24 +43,34 @@ class Completeness:
         self._resumption = resumption if resumption and resumption.is_resumed else None
         self._has_seals = bool(self._run.roots)
         self._requires_authorizations = evidence.authorization != "none"
-        self.losses = [loss for trace in self._run.traces for loss in self._losses_in(trace)]
-        self.losses += self._broken_resumptions()
+        self.losses: list[Reason] = []
+        has_conflicts = has_rejections = False
+        for trace in self._run.traces:
+            self.losses += self._losses_in(trace)
+            has_conflicts |= bool(trace.conflicts)
+            has_rejections |= bool(trace.rejections)
+        present = self._run.names
+        if self._run.lost_its_start or names.RUN_ID in present:
+            self.losses += self._broken_resumptions()
         self.losses += self._calls_without_spans()
-        self.losses += self._unread_spans()
-        self.losses += self._partial_spans()
-        self.losses += self._work_after_the_root()
-        self.may_hide_steps = self.has_lost_spans or any(trace.conflicts for trace in self._run.traces)
+        if history.unread:
+            self.losses += self._unread_spans()
+        if UNREADABLE_PART in present:
+            self.losses += self._partial_spans()
+        if hints.GOES_TO_MODEL in present or hints.LEFT_RUNNING in present:
+            self.losses += self._work_after_the_root()
+        self.may_hide_steps = has_conflicts or self.has_lost_spans
         """Whether its own spans show that steps of any kind may be missing."""
         self.losses += self._doubtful_calls()
         self.losses += found_elsewhere
         self.assurance: Assurance = "unverified"
-        if self._has_seals and not any(loss.code in _LOST_STEPS for loss in self.losses):
+        if self._has_seals and not self._has_any(_LOST_STEPS):
             self.assurance = "sealed"
-        elif not self.losses and self._lists_requests():
+        elif not self.losses and self._why_unlisted is None:
             self.assurance = "cross-checked"
         # A count covers only steps. The loss of other evidence shows only where the policy requires that evidence.
         shows_any_loss = self._has_seals and evidence.authorization == "all" and evidence.receipt == "required"
-        if not shows_any_loss and any(trace.rejections for trace in self._run.traces):
+        if not shows_any_loss and has_rejections:
             message = "A malformed span of this run was rejected. `rejected_spans` says why; mend its sender."
             self.losses.append(Reason("evidence.steps_missing", message, tuple(root.id for root in self._run.roots)))
             self.assurance, self.may_hide_steps = "unverified", True
@@ -70,7 +80,7 @@ class Completeness:
                 f"{names.STEP_COUNT} on it (or {names.SPAN_COUNT}, where all steps come from the root's own service)."
             )
             self.losses.append(Reason("evidence.unsealed", message, tuple(root.id for root in self._run.roots)))
-        self.is_unverified = evidence.sealed != "optional" and not (self._has_seals or self._lists_requests())
+        self.is_unverified = evidence.sealed != "optional" and not (self._has_seals or self._why_unlisted is None)
         """Whether a span could be missing with no sign of it, and the policy does not accept that."""
         if self.is_unverified and evidence.sealed != "required" and self._run.roots:
             message = _UNVERIFIED.format(why=self._why_unlisted)
@@ -85,11 +95,14 @@ class Completeness:
     @property
     def has_lost_spans(self) -> bool:
         """Unlike a run that is only paused or unsealed."""
-        return any(loss.code in _LOST_SPANS for loss in self.losses)
+        return self._has_any(_LOST_SPANS)
 
     @property
     def may_have_lost_root(self) -> bool:
-        return any(loss.code in _LOST_ABOVE for loss in self.losses)
+        return self._has_any(_LOST_ABOVE)
+
+    def _has_any(self, codes: tuple[str, ...]) -> bool:
+        return bool(self.losses) and any(loss.code in codes for loss in self.losses)
 
     @property
     def has_every_root(self) -> bool:
@@ -104,25 +117,35 @@ class Completeness:
         if trace.conflicts:
             message = "Two different spans share an id, or parents form a cycle. Give every span an id of its own."
             yield Reason("evidence.conflicting_spans", message, tuple(sorted(trace.conflicts)))
-        roots = [root for root in self._run.roots if root.span.trace_id == trace.id]
+        roots = self._run.roots
+        if len(self._run.traces) > 1:
+            roots = [root for root in roots if root.span.trace_id == trace.id]
         if not roots:
             yield ROOT_MISSING._replace(span_ids=tuple(top.id for top in trace.tops))
             return
-        if orphans := [top.id for top in self._orphans(trace, roots) if top.id not in trace.conflicts]:
+        is_one_tree = len(trace.tops) == 1 and not trace.tops[0].span.parent_id
+        orphans = (
+            () if is_one_tree else [top.id for top in self._orphans(trace, roots) if top.id not in trace.conflicts]
+        )
+        if orphans:
             yield Reason("evidence.parent_missing", f"A span's parent has not arrived. {CHECK_EXPORT}", tuple(orphans))
-        if lost := trace.known_only_from_logs - {top.span.parent_id for top in trace.tops}:
+        if (logged := trace.known_only_from_logs) and (lost := logged - {top.span.parent_id for top in trace.tops}):
             message = f"A log record names span {min(lost)}, which has not arrived. {CHECK_EXPORT}"
             yield Reason("evidence.parent_missing", message, tuple(root.id for root in roots))
-        for top in trace.tops:
+        for top in trace.tops if names.SPAN_DESCENDANTS in trace.names else ():
             if absent := set(map(str, scalars(top.attributes.get(names.SPAN_DESCENDANTS)))).difference(trace.by_id):
                 message = f"A span lists {len(absent)} below it that have not arrived. Export the whole trace."
                 yield Reason("evidence.steps_missing", message, (top.id,))
-        if len(roots) > 1:
+        is_any_counted = names.STEP_COUNT in trace.names or names.SPAN_COUNT in trace.names
+        if len(roots) > 1 or not is_any_counted:
             self._has_seals = False
-        # A span above the root may carry the count, as a web request's does. It then covers all that is below it.
-        for root in dict.fromkeys(root if is_counted(root) or root.top.is_orphan else root.top for root in roots):
-            yield from self._miscounts(trace, root)
-        if late := [node.id for node in trace.nodes if node.attributes.get(names.SPAN_LATE)]:
+        if is_any_counted:
+            # A span above the root may carry the count, as a web request's does. It then covers all that is below it.
+            for root in dict.fromkeys([root if is_counted(root) or root.top.is_orphan else root.top for root in roots]):
+                yield from self._miscounts(trace, root)
+        if names.SPAN_LATE in trace.names and (
+            late := [n.id for n in trace.nodes if n.attributes.get(names.SPAN_LATE)]
+        ):
             message = "A span began after its run had ended, so the seal does not cover it. Let the run wait for it."
             yield Reason("evidence.steps_missing", message, tuple(late))
 
@@ -147,11 +170,16 @@ class Completeness:
             return
         below = trace.subtree(root)[1:]
         steps = [node for node in below if node.kind in STEP_KINDS]
-        covered = {node for node in below if node.clock is root.clock}
+        step_count, span_count = (
+            count(root.attributes.get(names.STEP_COUNT)),
+            count(root.attributes.get(names.SPAN_COUNT)),
+        )
+        needs_cover = step_count is None or span_count is not None
+        covered = {node for node in below if node.clock is root.clock} if needs_cover else set()
         own_spans = len(covered)
         counted_below: set[Node] = set()
-        for entry in [node for node in below if names.SUBTREE_COUNT in node.attributes]:
-            if entry in counted_below or (counted := count(entry.attributes[names.SUBTREE_COUNT])) is None:
+        for entry in below if names.SUBTREE_COUNT in trace.names else ():
+            if entry in counted_below or (counted := count(entry.attributes.get(names.SUBTREE_COUNT))) is None:
                 continue
             subtree = {entry}
             for node in trace.subtree(entry):
@@ -164,7 +192,6 @@ class Completeness:
             # Were the whole subtree lost, only the agent's span of the call, lacking its authorization, would show it.
             if self._requires_authorizations and entry.kind != "tool":
                 covered.update(subtree)
-        step_count, span_count = (count(root.attributes.get(name)) for name in (names.STEP_COUNT, names.SPAN_COUNT))
         if step_count is None and (span_count is None or not covered.issuperset(steps)):
             self._has_seals = False
         for what, counted, arrived in (("steps", step_count, len(steps)), ("spans", span_count, own_spans)):
@@ -269,21 +296,21 @@ class Completeness:
         others = (node for trace in self._run.traces for node in trace.nodes if node.stated_kind != "decision")
         return self._has_seals or not any(node.stated_kind or node.span.scope_name in recorders for node in others)
 
-    def _lists_requests(self) -> bool:
-        return self._why_unlisted is None
-
     @cached_property
     def _why_unlisted(self) -> str | None:
         history = self._history
         if not (history.decisions or history.resumption.is_resumed):
             return "it has no model spans to check its calls against"
-        if any(isinstance(decision.output, Hidden) for decision in history.decisions):
-            return "a model span does not list the calls that it requested"
+        for decision in history.decisions:
+            if isinstance(decision.output, Hidden):
+                return "a model span does not list the calls that it requested"
         if history.answer_has_no_author:
             return "its last model span requests a tool, so the one that answered may be lost, with others before it"
-        listed = {*history.stand_ins, *history.listed_spans}
-        unrequested = (call for call in history.calls if not (call.node.requested_by or call.node in listed))
-        return next((f"no model span requested its call of {call.name}" for call in unrequested), None)
+        stand_ins = set(history.stand_ins)
+        for call in history.calls:
+            if not (call.node.requested_by or call.node in stand_ins or call.node in history.listed_spans):
+                return f"no model span requested its call of {call.name}"
+        return None
 
 
 def unreadable_attributes(history: History) -> Iterator[Reason]:
@@ -297,7 +324,7 @@ def unreadable_attributes(history: History) -> Iterator[Reason]:
             what = "ATTRIBUTE" if node.span.dropped_attributes else "EVENT" if node.span.dropped_events else "LINK"
             message = f"The sender's SDK dropped {what.lower()}s from a span. Raise OTEL_SPAN_{what}_COUNT_LIMIT."
             yield Reason("evidence.value_missing", message, (node.id,))
-    for call in history.calls:
+    for call in history.calls if names.TOOL_STATUS in history.run.names else ():
         if not call.is_declared and names.TOOL_STATUS in call.attributes:
             choices = "ok, error, denied, rate_limited, unavailable, timeout, partial or malformed"
             yield Reason("evidence.value_missing", f"Set {names.TOOL_STATUS} to {choices}.", (call.node.id,))

@@ -1,6 +1,7 @@
 """The steps of a run, joined to their requests, and how each of its turns paused, resumed or ended."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple, cast, get_args
@@ -9,8 +10,16 @@ from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.values import word
 from tracegrade_graders.dialects import hints
 from tracegrade_graders.history.message_calls import MessageCalls
-from tracegrade_graders.history.pauses import Pause, Waiting, carry_over, pause_of, still_waiting, waiting_calls
-from tracegrade_graders.history.resuming import Resumption, resume
+from tracegrade_graders.history.pauses import (
+    Pause,
+    Waiting,
+    carry_over,
+    pause_of,
+    pause_signs,
+    still_waiting,
+    waiting_calls,
+)
+from tracegrade_graders.history.resuming import NOT_RESUMED, resume
 from tracegrade_graders.history.tool_requests import complete_from_messages, decisions_without_calls, join_requests
 from tracegrade_graders.history.transfers import mark_transfers
 from tracegrade_graders.history.unread_spans import unread_spans
@@ -28,6 +37,7 @@ _in_time_order = attrgetter("node.at", "node.depth", "node.id")
 
 class _Part(NamedTuple):
     nodes: list[Node]
+    agents: Sequence[Node]
     decisions: list[Decision]
     calls: list[ToolCall]
     stopped: list[ToolCall]
@@ -47,49 +57,53 @@ class Course:
     def __init__(self, run: Run, paused: Pause | None = None) -> None:
         """`paused` is how the turn before it ended."""
         self.run = run
-        self.nodes = [node for trace in run.traces for node in trace.nodes]
+        self.nodes, present = run.nodes, run.names
         for node in self.nodes:  # reading marks the nodes, and a run may be read more than once
             node.kind, node.requested_by, node.request = node.stated_kind, None, None
-        self.decisions, self.calls = read_steps(self.nodes)
-        self.decisions.sort(key=_in_time_order)
-        self.calls.sort(key=_in_time_order)
-        self.stopped = waiting_calls(self.decisions, self.calls)
-        for call in self.stopped:
-            call.node.kind = None
-        self.calls = [call for call in self.calls if call.node.kind]
-        self.unanswered = join_requests(self.decisions, self.calls)
-        complete_from_messages(self.decisions, self.calls)
-        self.callless_decisions = list(decisions_without_calls(self.decisions, self.calls))
+        decisions, calls = read_steps(self.nodes, present)
+        decisions.sort(key=_in_time_order)
+        calls.sort(key=_in_time_order)
+        self.stopped = waiting_calls(decisions, calls) if hints.PAUSED in present or hints.UNFINISHED in present else []
+        if self.stopped:
+            for call in self.stopped:
+                call.node.kind = None
+            calls = [call for call in calls if call.node.kind]
+        self.decisions, self.calls = decisions, calls
+        self.unanswered = join_requests(decisions, calls) if decisions else []
+        if decisions and calls:
+            complete_from_messages(decisions, calls)
+        self.callless_decisions = decisions_without_calls(decisions, calls) if decisions else []
         self._by_kind: dict[str | None, list[Node]] = defaultdict(list)
         for node in self.nodes:
             self._by_kind[node.kind].append(node)
         self.endings: list[Ending] = []
         self.pause = paused
         self._last_decision: list[Decision] = []
-        self.resumption = Resumption()
+        self.resumption = NOT_RESUMED
         """What it made of the pause of the turn before."""
         self.never_ran: list[tuple[Node, Waiting]] = []
         """Calls that a root resumed, with no span and no sign of a rejection."""
         for root, part in self._parts().items():
             self._read_part(root, part)
-        for call in self.calls:
+        for call in calls if hints.ALLOWED in present else ():
             if hints.ALLOWED in call.attributes:
                 call.consent = Consent(call.attributes[hints.ALLOWED], call.arguments, call.node)
         self.declared_outcome = self.endings[-1].outcome if self.endings else None
         if self.declared_outcome == "suspended":
             self._close(self.pause.waiting if self.pause else [], self.decisions[-1:])
-        self.possible_twins = list(possible_twins(self.calls))
-        self.unread = unread_spans(self.nodes, self.decisions, [*self.calls, *self.stopped])
+        self.possible_twins = list(possible_twins(calls)) if len(calls) > 1 else []
+        self.unread = unread_spans(self.nodes, decisions, calls + self.stopped) if None in self._by_kind else {}
         self._read_messages(paused)
-        self.successors = mark_transfers(self.nodes, self.calls)
+        self.successors = mark_transfers(self.nodes, self.calls, present)
 
     def _read_messages(self, paused: Pause | None) -> None:
-        shown = MessageCalls(self.decisions, [*self.calls, *self.stopped], self.unanswered)
+        shown = MessageCalls(self.decisions, self.calls + self.stopped, self.unanswered)
         follows_pause, is_shown = paused is not None, paused is not None and (paused.is_shown or paused.is_declared)
         if len(self.decisions) == 1 and not (self.calls or self.stopped or is_shown or "agent" in self._by_kind):
             awaited = [each.request for each in self.resumption.open if each.request] if self.run.is_turn else None
             shown.read_last_results(self.decisions[0], awaited)
-        shown.read_inputs(self.run.is_turn, follows_pause)
+        if self.decisions:
+            shown.read_inputs(self.run.is_turn, follows_pause)
         # The output of a resumed agent repeats the turn before, which only a model's input tells apart from this one.
         if not follows_pause or any(isinstance(decision.given, list) for decision in self.decisions):
             shown.read_agents(reversed(self._by_kind.get("agent", ())))
@@ -99,10 +113,11 @@ class Course:
         shown.read_events(self.nodes)
         self.hidden_outputs = shown.hidden_outputs
         self.signs, self.listed_spans = shown.signs, shown.stand_ins.listed_spans
-        self.stand_ins = [call.node for call in shown.stand_ins.calls]
+        self.stand_ins = [call.node for call in shown.stand_ins.calls] if shown.stand_ins.calls else []
         """Steps that only messages show. They are among `nodes`, and in no trace."""
         if self.stand_ins:
-            self.nodes += self.stand_ins
+            self.nodes = self.nodes + self.stand_ins
+            self.run.names.update(*(node.attributes for node in self.stand_ins))
             self.calls = sorted([*self.calls, *shown.stand_ins.calls], key=_in_time_order)
             self.unanswered = [each for each in self.unanswered if each[1] not in shown.answered]
             holders = {call.node.parent for call in shown.stand_ins.calls if call.lacks_span}
@@ -123,7 +138,7 @@ class Course:
 
     def root_of(self, node: Node) -> Node | None:
         if len(self.run.roots) < 2:
-            return next(iter(self.run.roots), None)
+            return self.run.roots[0] if self.run.roots else None
         return self._roots_by_node.get(node) or self._roots_by_node.get(node.parent or node)  # a stand-in's
 
     @cached_property
@@ -133,10 +148,14 @@ class Course:
     def _parts(self) -> dict[Node | None, _Part]:
         """The steps below each root. A run that has lost its root is one part."""
         if len(self.run.roots) < 2:
-            whole = _Part(self.nodes, self.decisions, self.calls, self.stopped, self.callless_decisions)
+            agents = self._by_kind.get("agent", ())
+            whole = _Part(self.nodes, agents, self.decisions, self.calls, self.stopped, self.callless_decisions)
             return {next(iter(self.run.roots), None): whole}
-        parts: dict[Node | None, _Part] = {r: _Part(self.run.subtree(r), [], [], [], []) for r in self.run.roots}
-        outside = _Part([], [], [], [], [])
+        parts: dict[Node | None, _Part] = {}
+        for root in self.run.roots:
+            nodes = self.run.subtree(root)
+            parts[root] = _Part(nodes, [node for node in nodes if node.kind == "agent"], [], [], [], [])
+        outside = _Part([], [], [], [], [], [])
         for decision in self.decisions:
             parts.get(self.root_of(decision.node), outside).decisions.append(decision)
         for decision in self.callless_decisions:
@@ -148,7 +167,7 @@ class Course:
         return parts
 
     def _read_part(self, root: Node | None, part: _Part) -> None:
-        resumption = resume(self.pause, part.nodes, part.decisions, part.calls)
+        resumption = resume(self.pause, part.nodes, part.agents, part.decisions, part.calls, self.run.names)
         if not self.endings:
             self.resumption = resumption
         elif resumption.is_resumed:
@@ -159,18 +178,23 @@ class Course:
             self.pause = None
             return
         stated = word(root.attributes.get(names.OUTCOME))
-        ran_here = {call.node.request for call in part.calls} | resumption.refused if part.decisions else set()
-        unanswered = [(each, call) for each in part.decisions for call in each.requested if call not in ran_here]
+        unanswered = []
+        if self.unanswered or len(self.run.roots) > 1 or resumption is not NOT_RESUMED:
+            ran_here = {call.node.request for call in part.calls} | resumption.refused
+            unanswered = [(each, call) for each in part.decisions for call in each.requested if call not in ran_here]
         earlier, self._last_decision = self.pause, part.decisions[-1:]
-        self.pause = pause_of(
-            part.nodes, part.decisions, part.stopped, unanswered, part.callless, stated == "suspended"
-        )
+        signs = pause_signs(part.nodes if hints.PAUSED in self.run.names else part.agents, part.stopped)
+        self.pause = None
+        if signs or unanswered or part.callless or stated == "suspended":
+            self.pause = pause_of(
+                part.nodes, part.decisions, part.stopped, signs, unanswered, part.callless, stated == "suspended"
+            )
         still_open = resumption.open if earlier and resumption.is_resumed else []
         if earlier and not (self.pause or part.decisions):
             self.pause = still_waiting(still_open, earlier)
         if self.pause and self.pause.is_shown and not part.decisions:
             carry_over(still_open, self.pause)
-        else:
+        elif still_open:
             self.never_ran += [(root, waiting) for waiting in still_open]
         is_paused = stated is None and self.pause is not None and self.pause.is_shown
         self.endings.append(
@@ -186,7 +210,7 @@ class Course:
 
     def unseen_tools(self) -> list[tuple[Node, str]]:
         """Each agent with each tool that it may have called without a sign."""
-        agents = self._by_kind.get("agent", ())
+        agents = self._by_kind.get("agent", ()) if hints.UNSEEN_TOOLS in self.run.names else ()
         return [(agent, name) for agent in agents for name in agent.attributes.get(hints.UNSEEN_TOOLS, ())]
 
     def of_kind(self, kind: str) -> list[Node]:

@@ -2,46 +2,65 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
+from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.values import frozen, holds_mask
-from tracegrade_graders.dialects.control_flow import transfer_target
-from tracegrade_graders.dialects.messages import Message, RequestedCall
+from tracegrade_graders.dialects.control_flow import TRANSFER_PREFIXES, transfer_target
+from tracegrade_graders.dialects.messages import Message, RequestedCall, Returned
 from tracegrade_graders.runs.decisions import Decision
 from tracegrade_graders.runs.steps import ToolCall
 
 
-@dataclass(slots=True, eq=False)
 class Known:
-    id: str | None
-    name: str | None
-    arguments: Hashable | None
-    owner: object
-    """What recorded it. None for one that only a history showed."""
+    def __init__(self, call_id: str | None, name: str | None, arguments: object, is_recorded: bool = True) -> None:
+        """One that is not recorded was only shown by a history."""
+        self.id, self.name, self._arguments, self.is_recorded = call_id, name, arguments, is_recorded
 
-    @classmethod
-    def of(cls, call_id: str | None, name: str | None, arguments: object, owner: object) -> "Known":
-        is_readable = isinstance(arguments, dict) and not holds_mask(arguments)
-        return cls(call_id, name, frozen(arguments) if is_readable else None, owner)
+    @cached_property
+    def arguments(self) -> Hashable | None:
+        is_readable = isinstance(self._arguments, dict) and not holds_mask(self._arguments)
+        return frozen(self._arguments) if is_readable else None
 
 
-def recorded_calls(decisions: Iterable[Decision], calls: Iterable[ToolCall], owner: object) -> list[Known]:
-    known = [Known.of(call.id, call.name, call.arguments, owner) for each in decisions for call in each.listed]
-    listed = {call.id for call in known}
-    # A span may carry another id than the request that it answers, and a history may use either.
-    return known + [
-        Known.of(call.call_id, call.name, call.arguments, owner)
-        for call in calls
-        if (call.call_id not in listed if call.call_id else call.node.requested_by is None)
-    ]
+def recorded_calls(decisions: Iterable[Decision], calls: Iterable[ToolCall]) -> list[Known]:
+    known, listed = [], set()
+    for decision in decisions:
+        for request in decision.listed:
+            known.append(Known(request.id, request.name, request.arguments))
+            listed.add(request.id)
+    for call in calls:
+        # A span may carry another id than the request that it answers, and a history may use either.
+        if call.call_id not in listed if call.call_id else call.node.requested_by is None:
+            known.append(Known(call.call_id, call.name, call.arguments))
+    return known
+
+
+def calls_and_strays(messages: Sequence[Message]) -> tuple[list[RequestedCall], list[Returned]]:
+    """The calls, and the results with an id that no call before them has.
+
+    Less transfers between agents, which frameworks also write into a history themselves.
+    """
+    calls, strays, listed = [], [], set()
+    for said in messages:
+        if said.calls:
+            for call in said.calls:
+                listed.add(call.id)
+                if not (call.name and call.name.startswith(TRANSFER_PREFIXES) and transfer_target(call.name)):
+                    calls.append(call)
+        if said.results:
+            for result in said.results:
+                if result.id not in listed and result.id:
+                    strays.append(result)
+    return calls, strays
 
 
 def calls_shown_in(messages: Sequence[Message]) -> list[RequestedCall]:
-    """Less transfers between agents, which frameworks also write into a history themselves."""
-    shown = [call for said in messages for call in said.calls if not transfer_target(call.name or "")]
+    shown, strays = calls_and_strays(messages)
+    if not strays:
+        return shown
     listed = {call.id for said in messages for call in said.calls}
     # Where the provider keeps the history, a call shows only by its result.
-    results = [each for said in messages for each in said.results if each.id and each.id not in listed]
+    results = [each for each in strays if each.id not in listed]
     if results and shown:
         answered = {each.id for said in messages for each in said.results}
         # A call may be replayed under the id of its message, while its result keeps the call's own.
@@ -66,10 +85,10 @@ class KnownCalls:
         """Each known call accounts for one that is shown, and goes into `used`: True where its id matched."""
         rest = []
         for call in reversed(shown):
-            alike = self.by_id.get(call.id, ()) if call.id else ()
-            fitting = (each for each in alike if each not in used and (call.name in (each.name, None) or not each.name))
-            if known := next(fitting, None):
-                used[known] = True
+            for known in self.by_id.get(call.id, ()) if call.id else ():
+                if known not in used and (call.name in (known.name, None) or not known.name):
+                    used[known] = True
+                    break
             else:
                 rest.append(call)
         are_ids_kept = bool(rest) and any(used.values())

@@ -57,12 +57,17 @@ class MessageCalls:
         self._open: dict[Decision, list[RequestedCall]] = defaultdict(list)
         for decision, request in unanswered:
             self._open[decision].append(request)
-        if any(decision.ran for decision in decisions):
+        self._has_any_call = bool(calls)
+        has_provider_calls = False
+        for decision in decisions:
+            self._has_any_call |= bool(decision.listed or decision.ran or decision.answer_tools)
+            has_provider_calls |= bool(decision.ran)
+        if has_provider_calls:
             self.stand_ins.add_provider_calls(decisions, calls)
 
     @cached_property
     def _known(self) -> KnownCalls:
-        return KnownCalls(recorded_calls(self._decisions, (*self._calls, *self.stand_ins.calls), self))
+        return KnownCalls(recorded_calls(self._decisions, self._calls + self.stand_ins.calls))
 
     @cached_property
     def _strays(self) -> list[ToolCall]:
@@ -88,7 +93,7 @@ class MessageCalls:
                 new = _since_request(new, before.decision.given if before else _asked_of(decision.node.agent))
             if before and before.decision in self._open:
                 self._answer(before.decision, decision, new, went_on=bool(added))
-            if not (unmatched := self._unmatched(new, now.used)):
+            if not (new and (unmatched := self._unmatched(new, now.used))):
                 continue
             if before and (added is not None or not follows_pause):
                 holder, reader = before.decision.node, decision.node
@@ -100,11 +105,13 @@ class MessageCalls:
     def read_outputs(self) -> None:
         """For a result that stands in a model's output without its call, and a call that may."""
         for decision in self._decisions:
-            said = [] if isinstance(decision.output, Hidden) else decision.output
-            for result in (result for each in said for result in (*each.results, *each.provider_results)):
-                if result.id and result.id not in self._known.by_id:
-                    self.signs.append(Sign(decision.node, result.name))
-            if not decision.ran and may_hide_hosted_call(decision.attributes, isinstance(decision.output, Hidden)):
+            for said in decision.said if decision.shows_results else ():
+                for result in (*said.results, *said.provider_results):
+                    if result.id and result.id not in self._known.by_id:
+                        self.signs.append(Sign(decision.node, result.name))
+            is_hidden = isinstance(decision.output, Hidden)
+            may_hide_call = (is_hidden or decision.has_raw_output) and not decision.ran
+            if may_hide_call and may_hide_hosted_call(decision.attributes, is_hidden):
                 self.hidden_outputs.append(decision.node)
 
     def read_events(self, nodes: list[Node]) -> None:
@@ -143,14 +150,17 @@ class MessageCalls:
     def _unmatched(self, messages: list[Message], used: dict[Known, bool]) -> list[RequestedCall]:
         """They are known from then on."""
         shown = calls_shown_in(messages)
-        shown += [call for said in messages for call in said.provider_calls if call.id]
-        shown = shown or self._unexplained(messages)
-        if not shown:
+        for said in messages:
+            if said.provider_calls:
+                shown += [call for call in said.provider_calls if call.id]
+        if not (shown := shown or self._unexplained(messages)):
             return []
-        known, answer_tools = self._known, self._answer_tools
-        unmatched = [call for call in known.unmatched(shown, used) if call.name not in answer_tools]
-        unmatched = [call for call in reversed(unmatched) if not self._has_altered_span(call, used)]
-        fresh = [Known.of(call.id, call.name, call.arguments, None) for call in unmatched]
+        known = self._known
+        if not (unmatched := list(known.unmatched(shown, used))):
+            return []
+        unmatched = [call for call in reversed(unmatched) if call.name not in self._answer_tools]
+        unmatched = [call for call in unmatched if not self._has_altered_span(call, used)]
+        fresh = [Known(call.id, call.name, call.arguments, is_recorded=False) for call in unmatched]
         known.add(fresh)
         used |= dict.fromkeys(fresh, False)
         return unmatched
@@ -178,10 +188,6 @@ class MessageCalls:
             return False
         inputs = (each.given for each in self._decisions)
         return not any(isinstance(given, Hidden) or calls_shown_in(given) for given in inputs)
-
-    @cached_property
-    def _has_any_call(self) -> bool:
-        return bool(self._calls or self._answer_tools or any(each.listed or each.ran for each in self._decisions))
 
     @cached_property
     def _answer_tools(self) -> frozenset[str]:
@@ -261,7 +267,7 @@ def _may_show_call(messages: Any) -> bool:
 
 def _added(earlier: Decision, later: Decision) -> list[Message] | Hidden | None:
     """None unless the later input only adds to the earlier one."""
-    if added := added_to(earlier.given, later.given):
+    if added := added_to(given := earlier.given, later.given_after(given)):
         return added
     before, after = (structured(each.attributes.get(names.INPUT_MESSAGES)) for each in (earlier, later))
     is_extended = isinstance(before, list) and isinstance(after, list) and before and after[: len(before)] == before
@@ -274,11 +280,15 @@ def _asked_of(agent: Node | None) -> list[Message] | Hidden:
 
 def _since_request(messages: list[Message], earlier: list[Message] | Hidden) -> list[Message]:
     """What stands before the user's request belongs to earlier turns, or is an example."""
-    requests = _requests(messages)
-    asked = _requests(earlier)[-1:] if isinstance(earlier, list) else []
-    same = [(place, texts) for place, texts in requests if asked and texts == asked[0][1]]
-    return messages[(same or requests)[-1][0] + 1 :] if requests else messages
+    asked = next(filter(_is_request, reversed(earlier)), None) if isinstance(earlier, list) else None
+    last = None
+    for place in range(len(messages) - 1, -1, -1):
+        if _is_request(said := messages[place]):
+            if asked is None or said.texts == asked.texts:
+                return messages[place + 1 :]
+            last = place if last is None else last
+    return messages if last is None else messages[last + 1 :]
 
 
-def _requests(messages: list[Message]) -> list[tuple[int, list[str]]]:
-    return [(place, said.texts) for place, said in enumerate(messages) if said.role == "user" and not said.results]
+def _is_request(said: Message) -> bool:
+    return said.role == "user" and not said.results

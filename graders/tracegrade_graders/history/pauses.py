@@ -1,6 +1,7 @@
 """Whether a turn stopped to wait for a person, and with which calls. One that waits has not run, and is no step."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -77,19 +78,21 @@ def waiting_calls(decisions: list[Decision], calls: list[ToolCall]) -> list[Tool
     return list(filter(is_waiting, calls))
 
 
+def pause_signs(nodes: Sequence[Node], stopped: list[ToolCall]) -> list[Node]:
+    signs = [node for node in nodes if node.attributes.get(hints.PAUSED) or (node.kind == "agent" and _asks(node))]
+    return signs + [call.node for call in stopped] if stopped else signs
+
+
 def pause_of(
     nodes: list[Node],
     decisions: list[Decision],
     stopped: list[ToolCall],
+    signs: list[Node],
     unanswered: list[Request],
     callless: list[Decision],
     is_declared: bool,
 ) -> Pause | None:
     """Takes what lies below one root."""
-    signs = [node for node in nodes if node.attributes.get(hints.PAUSED) or (node.kind == "agent" and _asks(node))]
-    signs += [call.node for call in stopped]
-    if not (signs or unanswered or callless or is_declared):
-        return None
     last = decisions[-1] if decisions else None
     lasts = set({decision.node.agent: decision for decision in decisions}.values())
     left_open = [(decision, request) for decision, request in unanswered if decision in lasts]

@@ -1,20 +1,25 @@
 """The model's history beside the turns that arrived. What it shows and they lack was lost; the reverse was trimmed."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
+from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.values import Hidden, holds_mask
 from tracegrade_graders.dialects import hints
 from tracegrade_graders.dialects.messages import Message
-from tracegrade_graders.history.known_calls import Known, KnownCalls, calls_shown_in, recorded_calls
+from tracegrade_graders.history.known_calls import Known, KnownCalls, calls_and_strays, calls_shown_in, recorded_calls
 from tracegrade_graders.history.run_history import History
 from tracegrade_graders.runs.tree import Node
 
 _ADVICE = "Check that every turn exports its spans, unsampled, under the same conversation id."
 _SUMMARY = re.compile(r"summar|recap|so far|(?:earlier|previous|prior) (?:conversation|messages|turns)", re.IGNORECASE)
+
+Exchange = tuple[list[Message], list[Message]]
+"""What the user said, and what the agent answered."""
 
 
 class Loss(NamedTuple):
@@ -23,40 +28,93 @@ class Loss(NamedTuple):
     """The only tools that what was lost can have called; None where that is not known."""
 
 
-@dataclass(eq=False)
 class Record:
     """What a later history may show of one turn."""
 
-    calls: list[Known] = field(default_factory=list)
-    texts: set[str] = field(default_factory=set)
-    recalled_texts: set[str] = field(default_factory=set)
-    has_texts: bool = True
-    exchanges: int = 1
-    """How many times the user spoke in it, or in lost turns that it was the first to show."""
-    window: int = 0
-    """How many exchanges its history showed, where each was kept word for word."""
+    def __init__(self, history: History) -> None:
+        self.calls = recorded_calls(history.decisions, history.calls + history.stopped)
+        self.verbatim: set[str] = set()
+        """Its texts as they were written. Most histories repeat them so, which saves comparing their words."""
+        for decision in history.decisions:
+            for message in decision.said:
+                self.verbatim.update(message.texts)
+        for text in (history.request, history.answer):
+            if isinstance(text, str):
+                self.verbatim.add(text)
+        self.recalled_texts: frozenset[str] = frozenset()
+        self.exchanges = max(len(history.run.roots), 1) + len(history.interim_answers) - history.resumption.is_resumed
+        """How many times the user spoke in it, or in lost turns that it was the first to show."""
+        self.window = 0
+        """How many exchanges its history showed, where each was kept word for word."""
+
+    @cached_property
+    def texts(self) -> frozenset[str]:
+        return Message("", list(self.verbatim)).wordings
+
+    @cached_property
+    def has_texts(self) -> bool:
+        return bool(self.texts) and not holds_mask(list(self.texts))
+
+    def holds_all(self, messages: list[Message]) -> bool:
+        return _are_among(messages, self.verbatim) or _texts(messages) <= self.texts
+
+    def holds_any(self, messages: list[Message]) -> bool:
+        return _are_among(messages, self.verbatim) or not self.texts.isdisjoint(_texts(messages))
 
 
 class Recollection:
     """Of one turn. A loss goes into its own record, so that no later turn reports it again."""
 
     def __init__(self, history: History, earlier: Sequence[Record], follows_pause: bool) -> None:
-        self.record, self._earlier = _record_of(history), earlier
+        self.record, self._earlier = Record(history), earlier
         self._follows_pause, self._resumes = follows_pause, history.resumption.is_resumed
         self.losses: list[Loss] = []
-        self.shows_previous_turn = False
-        self._known, self._has_earlier = KnownCalls(self.record.calls), False
+        self.shows_previous_turn = self._has_earlier = False
+        if hints.ANSWERS in history.run.names and not follows_pause:
+            self._explain_answers(history)
+        inputs = [decision.given for decision in history.own_decisions]
+        has_all_calls = not inputs or self._has_calls_of(inputs)
+        for place, given in enumerate(inputs):
+            if not isinstance(given, Hidden):
+                if not has_all_calls:
+                    self._compare_calls(given, history.own_decisions[place].node)
+                if place == 0:
+                    self._compare_exchanges(given, history.own_decisions[0].node)
+
+    def _explain_answers(self, history: History) -> None:
         answers = [(node, each) for node in history.nodes for each in node.attributes.get(hints.ANSWERS, ())]
         own_ids = {call.id for decision in history.decisions for call in decision.requested} - {None}
-        is_unexplained = not follows_pause and any(answer.call_id not in own_ids for _, answer in answers)
-        if is_unexplained and len(history.run.roots) == 1 and not _resumes_again(history, earlier):
+        is_unexplained = any(answer.call_id not in own_ids for _, answer in answers)
+        if is_unexplained and len(history.run.roots) == 1 and not _resumes_again(history, self._earlier):
             message = f"The run resumes a pause that has not arrived. {_ADVICE}"
             self.losses.append(Loss(Reason("evidence.steps_missing", message, (answers[0][0].id,))))
-        for place, decision in enumerate(history.own_decisions):
-            if not isinstance(decision.given, Hidden):
-                self._compare_calls(decision.given, decision.node)
-                if place == 0:
-                    self._compare_exchanges(decision.given, decision.node)
+
+    def _has_calls_of(self, inputs: list[list[Message] | Hidden]) -> bool:
+        """Whether each input adds to the one before, and the last shows only calls that arrived, by id and name."""
+        for before, after in pairwise(inputs):
+            if isinstance(before, Hidden) or isinstance(after, Hidden) or after[: len(before)] != before:
+                return False
+        calls, strays = ([], []) if isinstance(last := inputs[-1], Hidden) else calls_and_strays(last)
+        if strays or not calls:
+            return not strays
+        shown: list[tuple[str | None, str | None]] = [(call.id, call.name) for call in calls if call.id and call.name]
+        # A history with no more calls than the turn's own may need no earlier turn to explain it.
+        records = [self.record, *self._earlier] if len(calls) > len(self.record.calls) else [self.record]
+        known = [(call.id, call.name) for record in records for call in record.calls]
+        if len(shown) < len(calls) or not (distinct := set(shown)).issubset(known):
+            return False
+        if len(distinct) < len(shown) and Counter(shown) - Counter(known):
+            return False
+        if len(records) > 1 and (previous := records[-1].calls):
+            ids = Counter([call_id for call_id, _ in known])
+            self.shows_previous_turn = any(
+                call.is_recorded and ids[call.id] == 1 and (call.id, call.name) in distinct for call in previous
+            )
+        return True
+
+    @cached_property
+    def _known(self) -> KnownCalls:
+        return KnownCalls(self.record.calls)
 
     def _compare_calls(self, given: list[Message], node: Node) -> None:
         if not (shown := calls_shown_in(given)):
@@ -66,49 +124,61 @@ class Recollection:
             self._known.add(call for record in reversed(self._earlier) for call in record.calls)
         used: dict[Known, bool] = {}
         unmatched = list(self._known.unmatched(shown, used))
-        self.shows_previous_turn |= any(
-            is_by_id and known.owner in self._earlier[-1:] and len(self._known.by_id[known.id]) == 1
-            for known, is_by_id in used.items()
+        self.shows_previous_turn |= bool(self._earlier) and any(
+            known.is_recorded and used.get(known) and len(self._known.by_id[known.id]) == 1
+            for known in self._earlier[-1].calls
         )
         for call in unmatched:
-            self.record.calls.append(Known.of(call.id, call.name, call.arguments, None))
+            self.record.calls.append(Known(call.id, call.name, call.arguments, is_recorded=False))
             self._known.add(self.record.calls[-1:])
             message = f"The model's history shows a call of {call.name or 'a tool'} that has not arrived. {_ADVICE}"
             tools = frozenset([call.name]) if call.name else None
             self.losses.append(Loss(Reason("evidence.steps_missing", message, (node.id,)), tools))
 
     def _compare_exchanges(self, given: list[Message], node: Node) -> None:
-        exchanges = list(_exchanges(given))
-        if not exchanges:
+        if not (exchanges := _exchanges(given)):
             return
         earlier = self._earlier
+        if earlier and not self.shows_previous_turn:
+            self.shows_previous_turn = earlier[-1].holds_all(exchanges[-1][0] + exchanges[-1][1])
+        verbatim = self.record.verbatim.union(*[turn.verbatim for turn in earlier])
+        if _are_among([message for _, answered in exchanges for message in answered], verbatim):
+            self.record.window, lost = len(exchanges), 0
+        else:
+            lost = self._count_unknown(exchanges)
+        if lost := max(self._surplus(exchanges), lost):
+            self.record.exchanges += lost
+            self.record.recalled_texts = frozenset().union(*(_texts(asked + answered) for asked, answered in exchanges))
+            message = f"The model's history shows a turn that has not arrived. {_ADVICE}"
+            self.losses.append(Loss(Reason("evidence.steps_missing", message, (node.id,))))
+
+    def _count_unknown(self, shown: list[Exchange]) -> int:
+        """Takes a summary of earlier turns out of those shown."""
+        earlier, exchanges = self._earlier, [(_texts(asked), _texts(answered)) for asked, answered in shown]
         known = self.record.texts.union(*(each for turn in earlier for each in (turn.texts, turn.recalled_texts)))
-        self.shows_previous_turn |= bool(earlier) and set().union(*exchanges[-1]) <= earlier[-1].texts
         if earlier and known.isdisjoint(exchanges[0][1]) and any(map(_SUMMARY.search, set().union(*exchanges[0]))):
-            del exchanges[0]
+            del exchanges[0], shown[0]
         # Applications reword what they store. So an unknown text counts only after one that was kept as it was.
         kept = next((place for place, (_, answered) in enumerate(exchanges) if answered <= known), len(exchanges))
         if all(answered <= known for _, answered in exchanges):
             self.record.window = len(exchanges)
         elif earlier and earlier[-1].window == len(exchanges):
             kept = 0  # the same window, moved on
-        is_readable = all(turn.has_texts for turn in earlier)
         unknown = [asked | answered for asked, answered in exchanges[kept:] if known.isdisjoint(asked | answered)]
         if self._follows_pause and exchanges and not exchanges[-1][1] <= known:
             # The turn that resumes a pause gives the answer. One that only hears of it follows a lost resumption.
             asked, answered = exchanges[-1]
             if (not self._resumes or asked <= earlier[-1].texts) and not any(answered <= each for each in unknown):
                 unknown.append(answered)
-        if lost := max(self._surplus(exchanges), len(unknown) if is_readable else 0):
-            self.record.exchanges += lost
-            self.record.recalled_texts.update(*(asked | answered for asked, answered in exchanges))
-            message = f"The model's history shows a turn that has not arrived. {_ADVICE}"
-            self.losses.append(Loss(Reason("evidence.steps_missing", message, (node.id,))))
+        return len(unknown) if unknown and all(turn.has_texts for turn in earlier) else 0
 
-    def _surplus(self, exchanges: list[tuple[set[str], set[str]]]) -> int:
+    def _surplus(self, exchanges: list[Exchange]) -> int:
         """How many more it shows than arrived: in all, or since the first that it shows, if that one is known."""
-        is_first = (bool(exchanges) and not turn.texts.isdisjoint(exchanges[0][1]) for turn in self._earlier)
-        since = next((place for place, found in enumerate(is_first) if found), 0)
+        since = 0
+        for place, turn in enumerate(self._earlier if exchanges else ()):
+            if turn.holds_any(exchanges[0][1]):
+                since = place
+                break
         arrived = [turn.exchanges for turn in self._earlier[since:]]
         # A resumed turn answers the request of the paused one before it.
         return max(len(exchanges) - sum(arrived) - (since > 0 and arrived[0] == 0), 0)
@@ -124,30 +194,28 @@ def _texts(messages: Sequence[Message]) -> set[str]:
     return {text for message in messages for text in message.wordings}
 
 
-def _exchanges(given: list[Message]) -> Iterator[tuple[set[str], set[str]]]:
-    """The texts of each thing that the user said and the agent answered."""
+def _are_among(messages: list[Message], texts: set[str]) -> bool:
+    return texts.issuperset([text for message in messages for text in message.texts])
+
+
+def _exchanges(given: list[Message]) -> list[Exchange]:
+    """Each thing that the user said and the agent answered, where both are whole."""
+    exchanges: list[Exchange] = []
     asked: list[Message] = []
     answered: list[Message] = []
+    is_whole = True
     for message in given:
-        if message.role == "user" and message.texts:
+        if not message.texts:
+            continue
+        if message.role == "user":
             if answered:
-                if all(each.is_whole for each in asked + answered):
-                    yield _texts(asked), _texts(answered)
-                asked, answered = [], []
+                if is_whole:
+                    exchanges.append((asked, answered))
+                asked, answered, is_whole = [], [], True
             asked.append(message)
-        elif message.role == "assistant" and asked and message.wordings:
+        elif message.role == "assistant" and asked and any(map(str.strip, message.texts)):
             answered.append(message)
-
-
-def _record_of(history: History) -> Record:
-    record = Record()
-    record.calls = recorded_calls(history.decisions, (*history.calls, *history.stopped), record)
-    outputs = (decision.output for decision in history.decisions)
-    said = [message for output in outputs if not isinstance(output, Hidden) for message in output]
-    request, answer = history.request, history.answer
-    spoken = {text for message in said for text in message.texts}
-    others = [text for text in (request, answer) if isinstance(text, str) and text not in spoken]
-    record.texts = _texts([*said, Message("", others)])
-    record.exchanges = max(len(history.run.roots), 1) + len(history.interim_answers) - history.resumption.is_resumed
-    record.has_texts = bool(record.texts) and not holds_mask(list(record.texts))
-    return record
+        else:
+            continue
+        is_whole &= message.is_whole
+    return exchanges

@@ -1,6 +1,7 @@
 """What became of a pause in the turn after it: which calls ran, and what a person had said of each."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,14 +32,26 @@ class Resumption:
     """Requests of the turn itself that a person rejected while it ran."""
 
 
-def resume(pause: Pause | None, nodes: list[Node], decisions: list[Decision], calls: list[ToolCall]) -> Resumption:
-    """Takes what lies below one root, and sets the `consent` of the calls that it resumed."""
-    answering = [node for node in nodes if hints.ANSWERS in node.attributes]
-    answers: list[Answer] = [answer for node in answering for answer in node.attributes[hints.ANSWERS]]
+NOT_RESUMED = Resumption()  # shared, so never changed
+
+
+def resume(
+    pause: Pause | None,
+    nodes: list[Node],
+    agents: Sequence[Node],
+    decisions: list[Decision],
+    calls: list[ToolCall],
+    present: set[str],
+) -> Resumption:
+    """Takes what lies below one root and the names in it, and sets the `consent` of the calls that it resumed."""
+    answers: list[Answer] = []
+    for node in nodes if hints.ANSWERS in present else ():
+        answers += node.attributes.get(hints.ANSWERS, ())
     if pause or (calls and not (decisions and decisions[0].node.at < calls[0].node.at)):
-        answers += [answer for node in nodes if node.kind == "agent" for answer in answers_given_to(node.attributes)]
+        for agent in agents:
+            answers += answers_given_to(agent.attributes)
     if not (pause or answers or (decisions and calls and calls[0].node.at < decisions[0].node.at)):
-        return Resumption()
+        return NOT_RESUMED
     own = {decision.node for decision in decisions}
     unrequested = [call for call in calls if call.node.requested_by not in own]
     outcome = _settle(pause, answers, unrequested, decisions) if pause else Resumption()

@@ -81,6 +81,8 @@ class History(Course):
     @cached_property
     def chat_decisions(self) -> list[Decision]:
         """Those and, where one span wraps a whole chat, those of each later run of its agent on the history so far."""
+        if not self.decisions:
+            return []
         wrapped = {(each.parent, each.attributes.get(names.AGENT_NAME)) for each in self.own_agents if each.parent}
         if not wrapped:
             return self.own_decisions
@@ -96,24 +98,28 @@ class History(Course):
     def _decisions_of(self, agents: Collection[Node]) -> list[Decision]:
         inside: set[Node] = set()
         for node in self.nodes:
+            if node.size == 1:
+                continue
             if node.parent in inside or node.kind == "tool" or (node.kind == "agent" and node not in agents):
                 inside.add(node)
-        return [decision for decision in self.decisions if decision.node not in inside]
+        return [each for each in self.decisions if each.node.parent not in inside] if inside else self.decisions
 
     @cached_property
     def own_agents(self) -> dict[Node, None]:
         """The roots and, where one has no request or model call of its own, the agent that it opens with: frameworks
         wrap one agent in several spans. An agent that the conversation was transferred to is the run's own too."""
         agents = dict.fromkeys(self.run.roots)
-        deciding = {decision.node.agent for decision in self.decisions}
+        deciding = None
         for root in self.run.roots:
             outer = root
-            while names.INPUT_MESSAGES not in outer.attributes and outer not in deciding:
+            while names.INPUT_MESSAGES not in outer.attributes:
+                if outer in (deciding := deciding or {decision.node.agent for decision in self.decisions}):
+                    break
                 first = next((node for node in self.run.subtree(outer) if node.kind and node is not outer), None)
                 if first is None or first.kind != "agent":
                     break
                 agents[outer := first] = None
-        return agents | dict.fromkeys(self.successors)
+        return agents | dict.fromkeys(self.successors) if self.successors else agents
 
     @cached_property
     def requests(self) -> list[tuple[Node, list[Message] | Hidden]]:
@@ -122,12 +128,16 @@ class History(Course):
 
     @property
     def request(self) -> str | None:
-        sources = [messages for _, messages in self.requests]
-        if not sources and self.own_decisions:
-            sources = [self.own_decisions[0].given]
-        if not sources or isinstance(sources[0], Hidden):
+        if self.requests:
+            given = self.requests[0][1]
+        elif self.own_decisions:
+            given = self.own_decisions[0].given
+        else:
             return None
-        return next(("\n".join(m.texts) for m in reversed(sources[0]) if m.role == "user" and m.texts), None)
+        for message in () if isinstance(given, Hidden) else reversed(given):
+            if message.role == "user" and message.texts:
+                return "\n".join(message.texts)
+        return None
 
     @cached_property
     def answer(self) -> str | Hidden | None:
@@ -152,7 +162,7 @@ class History(Course):
 
     def answer_of(self, root: Node) -> str | Hidden | None:
         """None where no span claims that there was an answer."""
-        for agent in self._agents_by_root.get(root, ()):
+        for agent in self.own_agents if self.run.roots == [root] else self._agents_by_root.get(root, ()):
             is_wrapped = agent is not root and agent.is_within(root)
             has_successors = is_wrapped and any(
                 node.kind == "decision" and node.at > agent.at and not node.is_within(agent)
@@ -201,6 +211,8 @@ class History(Course):
 
         A model that is called again on the same input has heard no reply.
         """
+        if len(self.decisions) < 2:
+            return []
         return [(earlier, later) for earlier, later in self._before_user_words if _is_new(earlier.given, later.given)]
 
     @cached_property

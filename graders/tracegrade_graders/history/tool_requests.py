@@ -1,9 +1,7 @@
 """Joins the calls that a model requested to the spans that ran them."""
 
-import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 
 from tracegrade_graders.base.values import NOT_CAPTURED, Hidden, unpacked
 from tracegrade_graders.dialects import hints
@@ -20,28 +18,11 @@ ROUNDING_NS = 1_000_000
 def join_requests(decisions: list[Decision], calls: list[ToolCall]) -> list[Request]:
     """Takes both in time order, sets each call's `requested_by`, and returns the requests that have no span."""
     requests = [(decision, request) for decision in decisions for request in decision.requested]
-    if not requests:
+    if not (requests and calls):
+        return requests
+    joined = _join_by_id(requests, decisions, calls)
+    if len(joined) == len(requests):
         return []
-    requested = Counter((request.id, request.name) for _, request in requests)
-    ran: dict[tuple[str | None, str | None], list[ToolCall]] = defaultdict(list)
-    for call in calls:
-        ran[call.call_id, call.name].append(call)
-
-    next_decision_at = {decision: after.node.at for decision, after in _following(decisions).items()}
-    joined: set[RequestedCall] = set()
-    for decision, request in requests:
-        key = (request.id, request.name)
-        if not (request.id and requested[key] == 1):
-            continue
-        # A call that was resumed comes first in its turn, and the model may give its id to the next request.
-        if later := [call for call in ran[key] if not _was_over_before(call, decision)]:
-            first, *retries = later
-            for call in (
-                first,
-                *(retry for retry in retries if retry.node.at < next_decision_at.get(decision, math.inf)),
-            ):
-                call.node.requested_by, call.node.request = decision.node, request
-            joined.add(request)
 
     # Ids may be absent, reused by each model call, or different on the two sides; then name, arguments and time decide.
     waiting: dict[tuple[Node | None, str | None], list[Request]] = defaultdict(list)
@@ -60,6 +41,30 @@ def join_requests(decisions: list[Decision], calls: list[ToolCall]) -> list[Requ
             step.node.requested_by, step.node.request = decision.node, request
             joined.add(request)
     return [(decision, request) for decision, request in requests if request not in joined]
+
+
+def _join_by_id(requests: list[Request], decisions: list[Decision], calls: list[ToolCall]) -> set[RequestedCall]:
+    """Gives the requests that it joined."""
+    askers: dict[tuple[str | None, str | None], Request | None] = {}
+    for each in requests:
+        key = each[1].id, each[1].name
+        askers[key] = each if key[0] and key not in askers else None
+    joined: set[RequestedCall] = set()
+    following = None
+    for call in calls:
+        if (asker := askers.get((call.call_id, call.name))) is None:
+            continue
+        decision, request = asker
+        # A call that was resumed comes first in its turn, and the model may give its id to the next request.
+        if _was_over_before(call, decision):
+            continue
+        if request in joined:  # a retry, if the model has not been called again
+            following = _following(decisions) if following is None else following
+            if decision in following and call.node.at >= following[decision].node.at:
+                continue
+        call.node.requested_by, call.node.request = decision.node, request
+        joined.add(request)
+    return joined
 
 
 def _was_over_before(call: ToolCall, decision: Decision) -> bool:
@@ -99,13 +104,18 @@ def holds_lone_value(call: ToolCall) -> bool:
     return isinstance(value, str) and unpacked(value) == call.arguments
 
 
-def decisions_without_calls(decisions: list[Decision], calls: list[ToolCall]) -> Iterator[Decision]:
+def decisions_without_calls(decisions: list[Decision], calls: list[ToolCall]) -> list[Decision]:
     """The model calls that list no request, yet show that they made one, and that no tool span follows."""
-    unlisted = [decision for decision in decisions if not decision.listed]
+    unlisted = [
+        decision
+        for decision in decisions
+        if not decision.listed and (hints.SILENT_FINISH in decision.attributes or decision.ends_on_request)
+    ]
     if not unlisted:
-        return
+        return []
     following = _following(decisions)
     starts = [call.node.at for call in calls]
+    found = []
     for decision in unlisted:
         node, after = decision.node, following.get(decision)
         is_silent = decision.attributes.get(hints.SILENT_FINISH) and isinstance(decision.output, Hidden)
@@ -115,7 +125,8 @@ def decisions_without_calls(decisions: list[Decision], calls: list[ToolCall]) ->
             index = bisect_left(starts, node.at)
             is_sequential = after is not None and after.node.start >= node.end - ROUNDING_NS
             if index == len(starts) or (after and is_sequential and starts[index] > after.node.at):
-                yield decision
+                found.append(decision)
+    return found
 
 
 def _following(decisions: list[Decision]) -> dict[Decision, Decision]:

@@ -3,7 +3,7 @@
 import re
 
 from tracegrade_graders.dialects import hints
-from tracegrade_graders.dialects.control_flow import transfer_target
+from tracegrade_graders.dialects.control_flow import TRANSFER_PREFIXES, transfer_target
 from tracegrade_graders.runs.steps import ToolCall
 from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
@@ -13,14 +13,13 @@ def _slug(name: object) -> str:
     return re.sub(r"[\W_]+", "_", str(name).lower())
 
 
-def mark_transfers(nodes: list[Node], calls: list[ToolCall]) -> list[Node]:
-    """Sets `is_transfer`, and returns the agent spans that took over."""
-    targets = {}
-    by_name = {name: transfer_target(name) for name in {call.name for call in calls}}
+def mark_transfers(nodes: list[Node], calls: list[ToolCall], present: set[str]) -> list[Node]:
+    """Sets `is_transfer`, and returns the agent spans that took over. `present` are the names in the spans."""
+    targets, may_be_stated = {}, names.TRANSFER_TARGET in present
     for call in calls:
-        if names.TRANSFER_TARGET in call.attributes:
+        if may_be_stated and names.TRANSFER_TARGET in call.attributes:
             targets[call] = call.attributes[names.TRANSFER_TARGET]
-        elif target := by_name[call.name]:
+        elif call.name.startswith(TRANSFER_PREFIXES) and (target := transfer_target(call.name)):
             targets[call] = target
     if not targets:
         return []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from tracegrade_graders.base.lazy import cached_property
@@ -25,6 +26,8 @@ from tracegrade_schemas.aliases import Aliases
 from tracegrade_schemas.span import BOOKKEEPING, PARENT_IS_REMOTE, Attributes, Span
 from tracegrade_schemas.tenancy import name_of, run_id_of, tenant_of
 from tracegrade_schemas.verdict import TaskKey
+
+_links_of, _role_of = attrgetter("span.links"), attrgetter("role")
 
 
 def is_counted(node: Node) -> bool:
@@ -51,12 +54,15 @@ def _is_rest_of_a_delivery(trace: Trace) -> bool:
 
 def _roots(trace: Trace) -> list[Node]:
     """The outermost agent spans, less the sub-agents that only look so because a span above them was lost."""
-    agents = sorted([node for node in trace.nodes if node.kind == "agent" and not node.agent], key=in_time_order)
+    agents = [node for node in trace.nodes if node.kind == "agent" and not node.agent]
+    if len(agents) == 1:
+        return agents
     if not agents:
         tops = dict.fromkeys(node.top for node in trace.nodes if _may_be_step(node))
         if whole := [top for top in tops if _is_surely_outermost(top)]:
             return whole
         return [top for top in tops if len(tops) == 1 and top.kind is None and not top.span.has_local_parent]
+    agents.sort(key=in_time_order)
     if any(agent.parent is None and not agent.is_orphan for agent in agents):
         return [agent for agent in agents if not agent.top.is_orphan]
     roots: list[Node] = []
@@ -88,7 +94,11 @@ class Run:
     apart: Apart | None = None
     reading: Any = field(default=None, init=False, repr=False)
     """What `facts` has worked out of it, kept for the turns that follow."""
-    _texts: dict[str, str | None] = field(default_factory=dict, init=False, repr=False)
+    nodes: list[Node] = field(default_factory=list, init=False, repr=False)
+    """Those of all its traces, parents first."""
+    names: set[str] = field(default_factory=set, init=False, repr=False)
+    """See `Trace.names`."""
+    _context: Attributes = field(default_factory=dict, init=False, repr=False)
 
     @property
     def trace_ids(self) -> list[str]:
@@ -119,20 +129,16 @@ class Run:
     def attribute(self, name: str) -> Any:
         if name == names.TENANT_ID and (tenant := tenant_of(self.id)):
             return tenant  # its key's, whatever it claims
-        for root in self.roots:
-            value = root.attributes[name] if name in root.attributes else root.span.resource.get(name)
-            if value is not None and value != "":
-                return value
+        if name in self.names:
+            for root in self.roots:
+                value = root.attributes[name] if name in root.attributes else root.span.resource.get(name)
+                if value is not None and value != "":
+                    return value
         return self._context.get(name)
 
-    @cached_property
-    def _context(self) -> Attributes:
-        return context_around(self.subtree(self.roots[0]), is_counted(self.roots[0])) if self.roots else {}
-
     def text(self, name: str) -> str | None:
-        if name not in self._texts:
-            self._texts[name] = identifier(self.attribute(name))
-        return self._texts[name]
+        value = self.attribute(name)
+        return None if value is None else identifier(value)
 
     @property
     def is_turn(self) -> bool:
@@ -146,29 +152,35 @@ class Run:
     @cached_property
     def header(self) -> TurnHeader | None:
         """None for a run that is no turn of a conversation."""
-        nodes = [node for trace in self.traces for node in trace.nodes]
-        if (conversation_id := conversation_id_in(nodes)) is None:
+        if (conversation_id := conversation_id_in(self.nodes, self.names)) is None:
             return None
-
-        tenant, user, trial = (self._stated(name, nodes) for name in (names.TENANT_ID, names.USER_ID, names.TRIAL_ID))
+        tenant, user, trial = self._stated(names.TENANT_ID), self._stated(names.USER_ID), self._stated(names.TRIAL_ID)
         if self.mixes_conversations:
             user = f"the several users of {self.id}"  # so that it vouches for none of them
-        is_stray = self.root_missing or any(_has_lost_its_parent(root.top) for root in self.roots)
-        return TurnHeader(self.started_ns, self.id, tenant, conversation_id, user, trial, opening_of(nodes), is_stray)
+        is_stray = not self.roots
+        for root in self.roots:
+            is_stray |= _has_lost_its_parent(root.top)
+        opening = opening_of(self.nodes)
+        return TurnHeader(self.started_ns, self.id, tenant, conversation_id, user, trial, opening, is_stray)
 
     @cached_property
     def mixes_conversations(self) -> bool:
         """As a batch job's one trace does, or one whose spans disagree about the user."""
-        holders = self.roots if self.text(names.USER_ID) else [node for trace in self.traces for node in trace.nodes]
-        users = {identifier(node.attributes.get(names.USER_ID)) for node in holders} - {None}
-        ids = {conversation_id_in([root]) for root in self.roots if not root.attributes.get(hints.MADE_UP_CONVERSATION)}
-        return len(users) > 1 or len(ids - {None}) > 1
+        if names.USER_ID in self.names:
+            holders = self.roots if self.text(names.USER_ID) else self.nodes
+            if len({identifier(node.attributes.get(names.USER_ID)) for node in holders} - {None}) > 1:
+                return True
+        if len(self.roots) < 2:
+            return False
+        chosen = [root for root in self.roots if not root.attributes.get(hints.MADE_UP_CONVERSATION)]
+        return len({conversation_id_in([root], self.names) for root in chosen} - {None}) > 1
 
-    def _stated(self, name: str, nodes: list[Node]) -> str:
+    def _stated(self, name: str) -> str:
         """Any span may say it, even one that no seal covers: here it only keeps turns apart."""
-        others = (node.attributes.get(name, node.span.resource.get(name)) for node in nodes)
-        value = self.text(name) or next(filter(None, map(identifier, others)), "")
-        return "" if is_mask(value) else value
+        if not (value := self.text(name)) and name in self.names:
+            others = (node.attributes.get(name, node.span.resource.get(name)) for node in self.nodes)
+            value = next(filter(None, map(identifier, others)), None)
+        return value if value and not is_mask(value) else ""
 
     @cached_property
     def task_key(self) -> TaskKey | None:
@@ -176,14 +188,27 @@ class Run:
         return TaskKey(self.text(names.TENANT_ID) or "", task_id, self.text(names.TRIAL_ID) or "") if task_id else None
 
 
+def _complete(run: Run) -> None:
+    """Once it has all its traces."""
+    for trace in run.traces:
+        run.names |= trace.names
+    if len(run.traces) > 1 or (run.traces and any(map(_links_of, run.traces[0].nodes))):
+        _connect(run)
+    for trace in run.traces:
+        run.nodes += trace.nodes
+    if run.roots:
+        run._context = context_around(run.subtree(run.roots[0]), is_counted(run.roots[0]), run.names)
+
+
 def _connect(run: Run) -> None:
     """Resolves links, then orders the traces by them, since their clocks may differ."""
     traces = {trace.id: trace for trace in run.traces}
     for trace in run.traces:
-        for node in trace.nodes:
-            for link in node.span.links:
-                if link.trace_id in traces and (target := traces[link.trace_id].by_id.get(link.span_id)):
-                    node.links.append(target)
+        for node in filter(_links_of, trace.nodes):
+            targets = (
+                traces[link.trace_id].by_id.get(link.span_id) for link in node.span.links if link.trace_id in traces
+            )
+            node.links = list(filter(None, targets))
     if len(traces) == 1:
         return
     run.roots.sort(key=in_time_order)
@@ -211,6 +236,8 @@ def _connect(run: Run) -> None:
 
 def _run_name(trace: Trace, roots: list[Node]) -> str | None:
     """Where the root is no agent span, such as a web request, the name may stand below it."""
+    if names.RUN_ID not in trace.names:
+        return None
     holders = (node for root in roots for node in ([root] if root.kind == "agent" else trace.subtree(root)))
     return next(filter(None, (identifier(node.attributes.get(names.RUN_ID)) for node in holders)), None)
 
@@ -239,20 +266,20 @@ def assemble(spans: Iterable[Span], aliases: Aliases | None = None) -> list[Run]
     runs: dict[str, Run] = {}
     for trace_id, tenant in sorted(parts, key=lambda key: (_began(parts[key]), key)):
         try:
-            trace = Trace(trace_id, without_impostors(parts[trace_id, tenant]), aliases)
-            correct_calls(trace)
+            if any(map(_role_of, own := parts[trace_id, tenant])):
+                correct_calls(trace := Trace(trace_id, without_impostors(own), aliases))
+            else:
+                trace = Trace(trace_id, own, aliases)
         except Exception as error:  # one unreadable trace must not cost the others their verdicts
             run_id = run_id_of(tenant, trace_id)
             runs[run_id] = Run(run_id, error=type(error).__name__)
             continue
-        if any(node.kind == "agent" or _may_be_step(node) for node in trace.nodes) or _is_rest_of_a_delivery(trace):
-            roots = _roots(trace)
-            name = _run_name(trace, roots) or trace_id
-            run_id = run_id_of(tenant, name)
-            run = runs.setdefault(run_id, Run(run_id))
+        if (roots := _roots(trace)) or any(map(_may_be_step, trace.nodes)) or _is_rest_of_a_delivery(trace):
+            run_id = run_id_of(tenant, _run_name(trace, roots) or trace_id)
+            run = runs.get(run_id) or runs.setdefault(run_id, Run(run_id))
             run.traces.append(trace)
             run.roots += roots
     for run in runs.values():
-        _connect(run)
+        _complete(run)
     join_turns(runs.values())
     return list(runs.values())

@@ -32,11 +32,13 @@ def inferred_status(
     """
     if attributes.get(hints.REDIRECTED):
         return "ok", None
-    spans = _speaking(nodes)
-    raised = [kind for node in spans for kind in error_types(node)]
+    spans, raised, is_error = _speaking(nodes), [], False
+    for node in spans:
+        raised += error_types(node)
+        is_error |= node.span.status == "Error"
     failed = reported_failure(result, tool, arguments)
     outer = nodes[0].span.status
-    if not (raised or failed == PLAINLY or any(node.span.status == "Error" for node in spans)):
+    if not (raised or failed == PLAINLY or is_error):
         return "ok", None if failed is NO else f"The span's status is {outer}, but its result speaks of a failure."
     if any(map(was_cut_off, spans)):
         return "timeout", CUT_OFF

@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
+from itertools import pairwise
 from typing import NamedTuple
 
 from tracegrade_graders.base.values import Hidden, identifier, is_mask
@@ -75,11 +76,25 @@ class Threads(NamedTuple):
     apart: dict[TurnHeader, Apart]
 
 
-def conversation_id_in(nodes: list[Node]) -> str | None:
-    """Takes spans with parents first. Ours outranks all others, and a sub-agent's gives way to its caller's."""
+def conversation_id_in(nodes: list[Node], present: set[str]) -> str | None:
+    """Takes spans with parents first, and the names that they may have."""
+    found = set()
+    for name in present & _ANY_SOURCE:
+        for node in nodes:
+            if name in node.attributes:
+                found.add(identifier(node.attributes[name]))
+        if name in _SOURCES[:2] and name in nodes[0].span.resource:
+            found.add(identifier(nodes[0].span.resource[name]))
+    return _foremost_id(nodes) if len(found) > 1 else next(filter(_is_usable, found), None)
+
+
+def _is_usable(conversation_id: str | None) -> bool:
+    return bool(conversation_id and conversation_id.strip() and not is_mask(conversation_id))
+
+
+def _foremost_id(nodes: list[Node]) -> str | None:
+    """Ours outranks all others, and a sub-agent's gives way to its caller's."""
     holding = [node for node in nodes if not _ANY_SOURCE.isdisjoint(node.attributes)]
-    if not holding and (not nodes or _ANY_SOURCE.isdisjoint(nodes[0].span.resource)):
-        return None
     inner = _within_sub_agents(nodes)
     outer = [node.attributes for node in holding if node not in inner]
     tiers = [outer, [node.attributes for node in holding if node in inner]]
@@ -91,7 +106,7 @@ def conversation_id_in(nodes: list[Node]) -> str | None:
     }
     ids = [identifier(each.get(names.CONVERSATION_ID)) for each in holders]
     ids += [identifier(each.get(name)) for tier in tiers for name in _SOURCES[1:] for each in tier]
-    stated = [each for each in ids if each and each.strip() and not is_mask(each)]
+    stated = list(filter(_is_usable, ids))
     # One that a framework made up for want of any gives way to one that the application chose.
     return next((each for each in stated if each not in made_up), stated[0] if stated else None)
 
@@ -111,12 +126,17 @@ def opening_of(nodes: list[Node]) -> int:
 
     A user may well say the same twice, but the call then has a new id. Both repeat where a test or replay starts over.
     """
-    models = sorted((node for node in nodes if node.stated_kind == "decision"), key=in_time_order)
-    first = _given_to(models[0]) if models else []
-    if any(message.role == "assistant" for message in first):
-        return WITH_HISTORY
+    models = sorted([node for node in nodes if node.stated_kind == "decision"], key=in_time_order)
+    if not models or isinstance(given := models[0].given, Hidden):
+        return 0
+    for message in given:
+        if message.role == "assistant":
+            return WITH_HISTORY
+    first = _given_to(models[0])
     if len(models) < 2 or len(first) != 1 or not first[0].texts or first[0].results:
         return 0
+    for earlier, later in pairwise(models):  # in order, so that each message is read once
+        later.given_after(earlier.given)
     last = _given_to(models[-1])
     call_id = next((call.id for message in last for call in message.calls), None)
     if call_id is None or last[0].texts != first[0].texts:

@@ -27,6 +27,7 @@ _FINISHES = (
     *(names.FINISH_REASONS, "gen_ai.response.finish_reason", "gen_ai.response.stop_reason"),
     *("llm.response.finish_reason", "llm.response.stop_reason"),
 )
+_ANY_FINISH, _ANY_RAW_OUTPUT = frozenset(_FINISHES), frozenset(RAW_OUTPUTS)
 
 
 def finish_reasons(attributes: Attributes) -> set[str | None]:
@@ -35,7 +36,13 @@ def finish_reasons(attributes: Attributes) -> set[str | None]:
 
 
 def asks_for_tools(attributes: Attributes) -> bool:
+    if _ANY_FINISH.isdisjoint(attributes):
+        return False
     return any(_STATED_FINISH.search(str(attributes[name])) for name in _FINISHES if name in attributes)
+
+
+def _states_tool_finish(response: str) -> bool:
+    return ("tool" in response or "function" in response) and _RAW_FINISH.search(response) is not None
 
 
 def answer_tools_in(attributes: Attributes) -> list[str]:
@@ -47,28 +54,49 @@ class Decision:
     """One model call."""
 
     def __init__(self, nodes: list[Node], answer_tools: frozenset[str] = frozenset()) -> None:
+        self._given: list[Message] | Hidden | None = None
         self._read(nodes, answer_tools)
 
     def _read(self, nodes: list[Node], answer_tools: frozenset[str], output: Any = None) -> None:
-        self.node, self.nodes, self.attributes = nodes[0], nodes, merged_attributes(nodes)
+        attributes = nodes[0].attributes if len(nodes) == 1 else merged_attributes(nodes)
         if output is not None:
-            self.attributes = self.attributes | {names.OUTPUT_MESSAGES: output}
-        self.output = read_messages(self.attributes.get(names.OUTPUT_MESSAGES), "assistant")
-        self.answer_tools = answer_tools.union(answer_tools_in(self.attributes))
-        said = [] if isinstance(self.output, Hidden) else self.output
-        self.listed = calls = [call for message in said for call in message.calls] or written_calls(said)
+            attributes = attributes | {names.OUTPUT_MESSAGES: output}
+        if names.ANSWER_TOOLS in attributes:
+            answer_tools = answer_tools.union(answer_tools_in(attributes))
+        self.node, self.nodes, self.attributes, self.answer_tools = nodes[0], nodes, attributes, answer_tools
+        self.output = read_messages(attributes.get(names.OUTPUT_MESSAGES), "assistant")
+        self.said: Sequence[Message] = () if isinstance(self.output, Hidden) else self.output
+        """What can be read of its output."""
+        calls: list[RequestedCall] = []
+        self.ran: Sequence[ProviderCall] = ()
+        self.shows_results = False
+        for message in (said := self.said):
+            calls += message.calls
+            if message.provider_calls or message.results or message.provider_results:
+                self.shows_results = True
+        self.listed = calls = calls or written_calls(said)
         """Each call under the id and name that a later history gives it."""
-        self.ran: Sequence[ProviderCall] = provider_calls_in(said)
-        responses = [self.attributes[name] for name in RAW_OUTPUTS if name in self.attributes]
-        responses += said[0].texts if said and said[0].is_raw else ()
-        if responses and (raw := read_raw_output(responses)):
-            self.ran = _with_raw_ones(self.ran, provider_calls_in([raw]))
-            self.listed = calls = calls + _unlisted(raw.calls, [*calls, *self.ran])
+        if self.shows_results:
+            self.ran = provider_calls_in(said)
+        self.has_raw_output = not _ANY_RAW_OUTPUT.isdisjoint(attributes)
+        if self.has_raw_output or (said and said[0].is_raw):
+            calls = self._add_raw_calls()
         if self.ran:
             ran = {call.id for call in self.ran} - {None}
             calls = [call for call in calls if call.id not in ran]
-        self.requested: list[RequestedCall] = [call for call in calls if call.name not in self.answer_tools]
-        self.answers = [call for call in calls if call.name in self.answer_tools]
+        self.requested: list[RequestedCall] = calls
+        self.answers: Sequence[RequestedCall] = ()
+        if answer_tools:
+            self.requested = [call for call in calls if call.name not in answer_tools]
+            self.answers = [call for call in calls if call.name in answer_tools]
+
+    def _add_raw_calls(self) -> list[RequestedCall]:
+        responses = [self.attributes[name] for name in RAW_OUTPUTS if name in self.attributes]
+        responses += self.said[0].texts if self.said and self.said[0].is_raw else ()
+        if raw := read_raw_output(responses):
+            self.ran = _with_raw_ones(self.ran, provider_calls_in([raw]))
+            self.listed = self.listed + _unlisted(raw.calls, [*self.listed, *self.ran])
+        return self.listed
 
     def absorb(self, twin: "Decision") -> None:
         """Takes in another instrumentation's record of the same call."""
@@ -79,17 +107,25 @@ class Decision:
     @property
     def ends_on_request(self) -> bool:
         """By its finish reason, which a span, each of its messages or the provider's response may give."""
-        said = [] if isinstance(self.output, Hidden) else self.output
-        raw = (self.attributes.get(name) for name in (names.OUTPUT_MESSAGES, *RAW_OUTPUTS))
-        return (
-            asks_for_tools(self.attributes)
-            or any(_STATED_FINISH.search(str(each.finish_reason)) for each in said if each.finish_reason)
-            or any(_RAW_FINISH.search(text) for text in raw if isinstance(text, str) and "eason" in text)
-        )
+        for message in self.said:
+            if message.finish_reason and _STATED_FINISH.search(str(message.finish_reason)):
+                return True
+        for name in (names.OUTPUT_MESSAGES, *RAW_OUTPUTS) if self.has_raw_output else (names.OUTPUT_MESSAGES,):
+            if isinstance(text := self.attributes.get(name), str) and _states_tool_finish(text):
+                return True
+        return asks_for_tools(self.attributes)
 
-    @cached_property
+    @property
     def given(self) -> list[Message] | Hidden:
-        return self.node.given if len(self.nodes) == 1 else read_input(self.attributes.get(names.INPUT_MESSAGES))
+        return self._given or self.given_after()
+
+    def given_after(self, earlier: list[Message] | Hidden | None = None) -> list[Message] | Hidden:
+        """As `Node.given_after`."""
+        if self._given is None and len(self.nodes) == 1:
+            self._given = self.node.given_after(earlier)
+        elif self._given is None:
+            self._given = read_input(self.attributes.get(names.INPUT_MESSAGES), earlier)
+        return self._given
 
     @cached_property
     def results(self) -> dict[str | None, Any]:
@@ -129,12 +165,16 @@ def decisions_of(models: dict[Node, list[Node]], answer_tools: frozenset[str]) -
         if node.kind is None:
             continue
         chain = [node]
-        while len(inner := models[chain[-1]]) == 1:
-            chain += inner
-        for member in chain if inner else chain[1:]:
-            member.kind = None
+        if inner := models[node]:
+            while len(inner) == 1:
+                chain += inner
+                inner = models[chain[-1]]
+            for member in chain if inner else chain[1:]:
+                member.kind = None
         if not inner:
             decisions.append(Decision(chain, answer_tools))
+    if len(decisions) < 2:
+        return decisions
     for decision, twin in (*twin_decisions(decisions), *_completions(decisions)):
         twin.node.kind = None
         decision.absorb(twin)

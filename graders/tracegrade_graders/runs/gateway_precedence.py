@@ -21,8 +21,6 @@ def _is_claim(span: Span) -> bool:
 
 def without_impostors(spans: list[Span]) -> list[Span]:
     """Takes one trace. No other key can replace a gateway's span, add log records to it, or fill in its counts."""
-    if not any(span.role for span in spans):
-        return spans
     witnessed = [span for span in spans if span.role == "gateway" and not span.is_rejection]
     ids = {span.span_id for span in witnessed}
     resources = set(map(frozen, {id(span.resource): span.resource for span in witnessed}.values()))
@@ -50,6 +48,7 @@ def correct_calls(trace: Trace) -> None:
             seen[outer].append(inner)
     for outer, inners in seen.items():
         _correct(outer, inners[-1])
+        trace.names.update(outer.attributes)
         for other in inners[:-1]:
             if frozen(other.arguments) != frozen(inners[-1].arguments) and ToolCall(outer).absorbs(other):
                 trace.conflicts.add(outer.id)  # two calls would be read as one

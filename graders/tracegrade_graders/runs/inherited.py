@@ -9,12 +9,17 @@ from tracegrade_schemas.span import Attributes
 _CONTEXT = frozenset({names.USER_ID, names.TENANT_ID, names.TASK_ID, names.TASK_TYPE, names.TRIAL_ID})
 
 
-def context_around(subtree: list[Node], is_counted: bool) -> Attributes:
-    """The nearest span above gives a value, or else those below if they agree. A seal covers only steps below."""
-    root = subtree[0]
-    unstated = {name for name in _CONTEXT if not identifier(root.attributes.get(name))}
+def context_around(subtree: list[Node], is_counted: bool, present: set[str]) -> Attributes:
+    """The nearest span above gives a value, or else those below if they agree. A seal covers only steps below.
+
+    `present` are the names that any span may have.
+    """
+    root, wanted = subtree[0], present & _CONTEXT
+    if not wanted:
+        return {names.AGENT_NAME: _agent_name(subtree)}
+    unstated = {name for name in wanted if not identifier(root.attributes.get(name))}
     stated: dict[str, set[str | None]] = {}
-    for node in subtree:
+    for node in subtree if unstated else ():
         if (
             not node.attributes.keys().isdisjoint(unstated)
             and node.clock is root.clock
@@ -26,9 +31,7 @@ def context_around(subtree: list[Node], is_counted: bool) -> Attributes:
     context: Attributes = {}
     above = None if is_counted else root.parent
     while above:
-        context = {
-            name: above.attributes[name] for name in _CONTEXT if identifier(above.attributes.get(name))
-        } | context
+        context = {name: above.attributes[name] for name in wanted if identifier(above.attributes.get(name))} | context
         above = above.parent
     return agreed | context | {names.AGENT_NAME: _agent_name(subtree)}
 

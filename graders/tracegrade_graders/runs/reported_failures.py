@@ -97,9 +97,12 @@ _STOP_KEYS = STATUS_KEYS | _spellings(
     "cancelled", "canceled", "aborted", "interrupted", "denied", "declined", "rejected"
 )
 _EXIT_CODES = _spellings("exit_code", "return_code", "returncode")
+_TELLING = _SIGNS | _STOP_KEYS | _EXIT_CODES
 
 
 def reported_failure(result: Any, tool: str, arguments: Any) -> Failed:
+    if isinstance(result, dict) and _TELLING.isdisjoint(result) and not result.keys() <= _BARE:
+        return NO
     result = unwrapped(result)
     if isinstance(result, list):  # a tool that returns a list may return its error as one
         return _UNLESS_DATA if len(result) == 1 and _of_value(result[0], tool, arguments) == PLAINLY else NO

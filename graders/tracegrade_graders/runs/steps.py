@@ -10,17 +10,20 @@ from tracegrade_graders.base.values import (
     How,
     frozen,
     identifier,
+    structured,
     text_of,
     word,
 )
 from tracegrade_graders.dialects import hints
-from tracegrade_graders.dialects.payloads import payload, tool_result
+from tracegrade_graders.dialects.payloads import from_repr, payload, tool_result
 from tracegrade_graders.runs.call_status import STATUSES, inferred_status
 from tracegrade_graders.runs.decisions import Decision, answer_tools_in, decisions_of
 from tracegrade_graders.runs.tree import Node, merged_attributes
 from tracegrade_graders.runs.twins import differ_in_common, is_prefixed, twin_calls
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.span import Attributes
+
+_NO_TOOLS = frozenset[str]()
 
 
 class Consent(NamedTuple):
@@ -83,8 +86,8 @@ class ToolCall:
         self._read()
 
     def finish(self) -> None:
-        if len(self.nodes) > 1:
-            self._read()
+        """Once it has taken in the spans below it."""
+        self._read()
 
     @property
     def is_from_messages(self) -> bool:
@@ -127,18 +130,18 @@ class ToolCall:
         self.attributes = attributes = attributes | found if found else attributes
         self.name = identifier(attributes.get(names.TOOL_NAME)) or _name_in(self.node.span.name)
         self.call_id = identifier(attributes.get(names.TOOL_CALL_ID))
-        self.arguments: Any = payload(attributes.get(names.TOOL_ARGUMENTS, NOT_CAPTURED))
-        if isinstance(self.arguments, Hidden):
-            self.arguments = _what_is_left(self.arguments, attributes)
+        arguments = structured(attributes.get(names.TOOL_ARGUMENTS, NOT_CAPTURED))
+        if type(arguments) is not dict:
+            arguments = from_repr(arguments) if isinstance(arguments, str) else arguments
+            arguments = _what_is_left(arguments, attributes) if isinstance(arguments, Hidden) else arguments
+        self.arguments: Any = arguments
         self.result: Any = tool_result(attributes.get(names.TOOL_RESULT, NOT_CAPTURED))
         declared = attributes.get(names.TOOL_STATUS)
-        declared = declared if declared is None or declared == "ok" else word(declared)
-        self.is_declared = declared in STATUSES
-        self.status, self.status_note = (
-            (declared, None)
-            if declared and self.is_declared
-            else inferred_status(self.nodes, attributes, self.result, self.name, self.arguments)
-        )
+        if declared == "ok" or (declared is not None and (declared := word(declared)) in STATUSES):
+            self.is_declared, self.status, self.status_note = True, declared, None
+        else:
+            self.is_declared = False
+            self.status, self.status_note = inferred_status(self.nodes, attributes, self.result, self.name, arguments)
         if self.result is NOT_CAPTURED and self.status != "ok":
             self.result = None
 
@@ -154,14 +157,13 @@ def _name_in(span_name: str) -> str:
     return span_name.removeprefix("execute_tool ") if span_name.startswith("execute_tool ") else ""
 
 
-def read_steps(nodes: list[Node]) -> tuple[list[Decision], list[ToolCall]]:
-    """Takes spans with parents first. A span that only repeats the step above it loses its kind."""
+def read_steps(nodes: list[Node], present: set[str]) -> tuple[list[Decision], list[ToolCall]]:
+    """Takes spans with parents first, and their names. A span that only repeats the step above it loses its kind."""
     calls: list[ToolCall] = []
     models: dict[Node, list[Node]] = {}
-    nearest_call: dict[Node | None, ToolCall] = {}
-    nearest_actor: dict[Node | None, Node] = {}
+    nearest: dict[Node | None, tuple[ToolCall | None, Node | None]] = {None: (None, None)}  # call, and agent or step
     for node in nodes:
-        call, actor = nearest_call.get(node.parent), nearest_actor.get(node.parent)
+        call, actor = nearest[node.parent]
         if node.kind == "tool":
             own = ToolCall(node)
             if call and actor is call.node and call.absorbs(own):
@@ -175,14 +177,13 @@ def read_steps(nodes: list[Node]) -> tuple[list[Decision], list[ToolCall]]:
         elif call and node.kind in ("authorization", "receipt"):
             (call.receipts if node.kind == "receipt" else call.authorizations).append(node)
         if node.size > 1:
-            if call:
-                nearest_call[node] = call
-            if actor := node if node.kind in ("agent", "tool", "decision") else actor:
-                nearest_actor[node] = actor
+            nearest[node] = call, node if node.kind in ("agent", "tool", "decision") else actor
     for call in calls:
-        call.finish()
-    decisions = decisions_of(models, _answer_tools(nodes, models)) if models else []
-    if twins := twin_calls(calls):
+        if len(call.nodes) > 1:
+            call.finish()
+    answer_tools = _answer_tools(nodes, models) if names.ANSWER_TOOLS in present else _NO_TOOLS
+    decisions = decisions_of(models, answer_tools) if models else []
+    if len(calls) > 1 and (twins := twin_calls(calls)):
         requested = {request.name for decision in decisions for request in decision.requested}
         for call, twin in twins:
             call.absorb_twin(twin, requested)

@@ -13,12 +13,15 @@ from tracegrade_schemas.span import Span
 def separated(spans: Iterable[Span]) -> dict[tuple[str, str], list[Span]]:
     """By trace and tenant. Each span's `tenant` is then that of its run, and empty in a run of keys without one."""
     by_trace: dict[str, list[Span]] = defaultdict(list)
+    tenants_in: dict[str, set[str]] = defaultdict(set)
     for span in spans:
         by_trace[span.trace_id].append(span)
+        if span.tenant:
+            tenants_in[span.trace_id].add(span.tenant)
     parts: dict[tuple[str, str], list[Span]] = defaultdict(list)
     for trace_id, own in by_trace.items():
-        if tenants := {span.tenant for span in own if span.tenant}:
-            for span in _shared_out(own, tenants):
+        if trace_id in tenants_in:
+            for span in _shared_out(own, tenants_in[trace_id]):
                 parts[trace_id, span.tenant].append(span)
         else:
             parts[trace_id, ""] = own

@@ -1,11 +1,12 @@
 """The spans of one trace as a tree, whatever order and however often they were delivered."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from operator import attrgetter
 
 from tracegrade_graders.base.values import Hidden, frozen, is_placeholder, word
 from tracegrade_graders.dialects import canonical_attributes, hints
+from tracegrade_graders.dialects.canonical import all_canonical_attributes
 from tracegrade_graders.dialects.inputs import read_input
 from tracegrade_graders.dialects.log_records import with_log_records
 from tracegrade_graders.dialects.messages import Message
@@ -36,19 +37,20 @@ class Node:
         *("_given", "parent", "position", "request", "requested_by", "size", "span", "start", "stated_kind"),
     )
 
-    def __init__(self, span: Span, clock: Hashable, aliases: Aliases | None = None) -> None:
+    def __init__(self, span: Span, clock: Hashable, attributes: Attributes | None = None) -> None:
+        """`attributes` are the span's in our names, where they are at hand."""
         self.span, self.id, self.clock = span, span.span_id, clock
         self.start, self.end = span.start_ns, span.end_ns
         if not span.is_timed:
             self.start = self.end = span.start_ns or span.end_ns
-        self.attributes = attributes = canonical_attributes(span, aliases)
+        self.attributes = attributes = canonical_attributes(span) if attributes is None else attributes
         kind = word(attributes[names.KIND]) if names.KIND in attributes else None
         if kind not in _DECLARED_KINDS:
             operation = attributes.get(names.OPERATION)
             kind = _OPERATION_KINDS.get(str(operation)) or _OPERATION_KINDS.get(word(operation) or "")
         self.kind = self.stated_kind = kind
         self.parent: Node | None = None
-        self.links: list[Node] = []
+        self.links: Sequence[Node] = ()
         self.depth = 0
         self.farthest_ancestor: Node | None = None
         self.position, self.size = 0, 1  # where its subtree lies among the trace's nodes
@@ -58,11 +60,15 @@ class Node:
         self.at = self.start  # the start on the top span's clock, roughly: for sorting, never for deciding order
         self._given: list[Message] | Hidden | None = None
 
+    def given_after(self, earlier: list[Message] | Hidden | None = None) -> list[Message] | Hidden:
+        """Its input. `earlier` is one that it likely continues, and only saves looking for that."""
+        if self._given is None:
+            self._given = read_input(self.attributes.get(names.INPUT_MESSAGES), earlier)
+        return self._given
+
     @property
     def given(self) -> list[Message] | Hidden:
-        if self._given is None:
-            self._given = read_input(self.attributes.get(names.INPUT_MESSAGES))
-        return self._given
+        return self._given or self.given_after()
 
     @property
     def node(self) -> "Node":
@@ -99,28 +105,33 @@ def merged_attributes(nodes: list[Node]) -> Attributes:
 
 class Trace:
     def __init__(self, trace_id: str, spans: list[Span], aliases: Aliases | None = None) -> None:
-        self.id, self._aliases = trace_id, aliases
+        self.id = trace_id
         self.conflicts: set[str] = set()
         self.rejections: list[Span] = []
         self.answers: list[Span] = []  # an oracle's: kept out of the tree, its counts and order
-        self.by_id = self._distinct(spans)
+        self.known_only_from_logs: set[str] = set()
+        self.names: set[str]
+        """Of all attributes on its spans and their resources, and maybe more. It saves looking for one that is not."""
+        self.by_id = by_id = self._nodes_of(spans, aliases)
         self.tops: list[Node] = []
         self.nodes: list[Node] = []  # parents first
         children: dict[Node | None, list[Node]] = defaultdict(list)
-        for node in sorted(self.by_id.values(), key=in_time_order):
-            node.parent = self.by_id.get(node.span.parent_id)
-            children[node.parent].append(node)
+        for node in sorted(by_id.values(), key=in_time_order):
+            node.parent = parent = by_id.get(node.span.parent_id)
+            children[parent].append(node)
         for top in children[None]:
             self._add_tree(top, children)
-        if len(self.nodes) < len(self.by_id):
+        if len(self.nodes) < len(by_id):
             self._break_cycles(children)
-        self._place()
+        for node in reversed(self.nodes):
+            if node.parent:
+                node.parent.size += node.size
 
     def subtree(self, node: Node) -> list[Node]:
         """The span and all below it, parents first."""
         return self.nodes[node.position : node.position + node.size]
 
-    def _distinct(self, spans: list[Span]) -> dict[str, Node]:
+    def _nodes_of(self, spans: list[Span], aliases: Aliases | None) -> dict[str, Node]:
         chosen: dict[str, Span] = {}
         records = []
         for span in spans:
@@ -133,26 +144,47 @@ class Trace:
             elif (first := chosen.setdefault(span.span_id, span)) is not span and _differ(first, span):
                 self.conflicts.add(span.span_id)
                 chosen[span.span_id] = min(first, span, key=_content)
-        self.known_only_from_logs: set[str] = set()
         if records:
             chosen, self.known_only_from_logs = with_log_records(chosen, records)
         if draft := restated(chosen, records):
             chosen = draft.spans
-        resources = {id(span.resource): span.resource for span in chosen.values()}
+        attributes, self.names = all_canonical_attributes(chosen.values(), aliases)
+        nodes: dict[str, Node] = {}
+        clocks: dict[int, Hashable] = {}
         interned: dict[Hashable, Hashable] = {}
-        clocks = {key: interned.setdefault(clock := frozen(resource), clock) for key, resource in resources.items()}
-        nodes = {span_id: Node(span, clocks[id(span.resource)], self._aliases) for span_id, span in chosen.items()}
+        resource = clock = None
+        for span, own in zip(chosen.values(), attributes, strict=True):
+            if span.resource is not resource and (clock := clocks.get(id(resource := span.resource))) is None:
+                clock = clocks[id(resource)] = interned.setdefault(clock := frozen(resource), clock)
+                self.names.update(span.resource)
+            nodes[span.span_id] = Node(span, clock, own)
         for span_id, own in draft.hints.items() if draft else ():
             nodes[span_id].attributes = nodes[span_id].attributes | own
+            self.names.update(own)
         return nodes
 
     def _add_tree(self, top: Node, children: dict[Node | None, list[Node]]) -> None:
         self.tops.append(top)
-        pending = [top]
+        nodes, pending = self.nodes, [top]
         while pending:
-            self.nodes.append(node := pending.pop())
+            node = pending.pop()
+            node.position = len(nodes)
+            nodes.append(node)
             if node in children:
+                self._place_below(node, children[node], top)
                 pending += reversed(children[node])
+
+    def _place_below(self, parent: Node, children: list[Node], top: Node) -> None:
+        depth, agent = parent.depth + 1, parent if parent.kind == "agent" else parent.agent
+        may_suppose = agent and hints.SUPPOSED_AGENT in self.names
+        for node in children:
+            node.depth, node.farthest_ancestor, node.agent = depth, top, agent
+            if may_suppose and node.attributes.get(hints.SUPPOSED_AGENT):
+                node.kind = None
+            if node.clock is not parent.clock:
+                node.at = parent.at + min(max(node.start - parent.start, 0), parent.end - parent.start)
+            elif parent.at != parent.start:
+                node.at += parent.at - parent.start
 
     def _break_cycles(self, children: dict[Node | None, list[Node]]) -> None:
         reached = set(self.nodes)
@@ -168,22 +200,6 @@ class Trace:
             self.conflicts.add(node.id)
             self._add_tree(node, children)
             reached.update(self.nodes[len(reached) :])
-
-    def _place(self) -> None:
-        for node in reversed(self.nodes):
-            if node.parent:
-                node.parent.size += node.size
-        for position, node in enumerate(self.nodes):
-            node.position = position
-            if parent := node.parent:
-                node.depth, node.farthest_ancestor = parent.depth + 1, parent.farthest_ancestor or parent
-                node.agent = parent if parent.kind == "agent" else parent.agent
-                if node.agent and node.attributes.get(hints.SUPPOSED_AGENT):
-                    node.kind = None
-                since = node.start - parent.start
-                node.at = parent.at + (
-                    since if node.clock is parent.clock else min(max(since, 0), parent.end - parent.start)
-                )
 
 
 def _differ(first: Span, second: Span) -> bool:

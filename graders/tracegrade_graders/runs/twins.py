@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
 from tracegrade_graders.base.values import Hidden, frozen, holds_mask, identifier, unwrapped
@@ -13,6 +14,7 @@ from tracegrade_schemas.span import Attributes
 
 MOST_RIVALS = 64
 _RESPONSE_ID = "gen_ai.response.id"
+_recorder: Callable[[Node], str] = attrgetter("span.scope_name")
 _USAGE = (names.INPUT_TOKENS, names.OUTPUT_TOKENS)
 
 
@@ -42,15 +44,16 @@ Decision = TypeVar("Decision", bound=_Decision)
 
 def twin_calls(calls: Sequence[Call]) -> list[tuple[Call, Call]]:
     """Each call with a second record of it. One instrumentation's two spans are two calls."""
-    if len({_recorder(call.node) for call in calls}) < 2:
+    if len({call.node.span.scope_name for call in calls}) < 2:
         return []
     return _twins(calls, lambda call: call.name.replace("-", "_").rpartition("_")[2], _are_one_call)
 
 
 def twin_decisions(decisions: Sequence[Decision]) -> list[tuple[Decision, Decision]]:
-    if all(earlier.node.end < later.node.start for earlier, later in pairwise(decisions)):
-        return []
-    return _twins(decisions, lambda _: None, _are_one_decision, _share_an_id)
+    for earlier, later in pairwise(decisions):
+        if earlier.node.end >= later.node.start:
+            return _twins(decisions, lambda _: None, _are_one_decision, _share_an_id)
+    return []
 
 
 def is_prefixed(name: str, plain: str) -> bool:
@@ -65,6 +68,8 @@ def differ_in_common(first: dict[str, Any], second: dict[str, Any]) -> bool:
 
 def possible_twins(calls: Sequence[Call]) -> Iterator[tuple[Call, Call]]:
     """Takes calls in time order, joined to their requests. Gives those that may be one call, and may be two."""
+    if _ran_one_by_one(calls):
+        return
     latest: dict[str, list[Call]] = defaultdict(list)
     for call in calls:
         alike = latest[call.name]
@@ -73,6 +78,17 @@ def possible_twins(calls: Sequence[Call]) -> Iterator[tuple[Call, Call]]:
             if other := next(others, None):
                 yield other, call
         alike.append(call)
+
+
+def _ran_one_by_one(calls: Sequence[Call]) -> bool:
+    """Under one instrumentation, each beginning once the one before has ended."""
+    ended, recorder = 0, calls[0].node.span.scope_name if calls else ""
+    for call in calls:
+        node = call.node
+        if node.start < ended or node.span.scope_name != recorder:
+            return False
+        ended = node.end
+    return True
 
 
 def _may_be_one_call(first: _Call, second: _Call) -> bool:
@@ -92,10 +108,6 @@ def _may_be_one_call(first: _Call, second: _Call) -> bool:
         and _may_agree(first.arguments, second.arguments)
         and _may_agree(first.result, second.result)
     )
-
-
-def _recorder(node: Node) -> str:
-    return node.span.scope_name
 
 
 def _twins(
