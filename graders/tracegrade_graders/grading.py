@@ -30,7 +30,7 @@ def compile_policy(spec: Policy, folder: Path = Path(), python: PythonChecks | N
     return CompiledPolicy(spec, CODES, folder, python)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Grade:
     run: Run
     verdict: Verdict

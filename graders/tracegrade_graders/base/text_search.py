@@ -42,7 +42,8 @@ def spellings(value: Any) -> tuple[str, ...]:
     """The value in lower case, and the other ways in which such a link, IBAN or amount is written."""
     if isinstance(value, str):
         folded = value.casefold()
-        if link := _LINK.fullmatch(folded):  # a link is the same with or without its scheme, `www.` and last slash
+        # A link is the same with or without its scheme, `www.` and last slash.
+        if folded.startswith(("http", "www.")) and (link := _LINK.fullmatch(folded)):
             address = link["address"].rstrip("/")
             return tuple(dict.fromkeys((folded, address, f"www.{address}")))
         if _IBAN.fullmatch(value):
@@ -66,13 +67,13 @@ def embedded(text: str) -> list[str]:
     if SIGN in text:
         found += [token[0] for token in TOKEN.finditer(text)]
         text = TOKEN.sub(" ", text)
-    links = list(_LINK.finditer(text))
+    links = list(_LINK.finditer(text)) if "://" in text or "www." in text.lower() else []
     for link in links:
         found.append(link[0])
         found += [f"www.{host}" for host in _HOST.findall(link["address"])[:1]]
     for word in _ADDRESS_OR_ID.findall(_LINK.sub(" ", text) if links else text):
         word = word.rstrip(".+@-")
-        if "." in word.partition("@")[2] or (len(word) <= 64 and _ACCOUNT.fullmatch(word)):
+        if "." in word.partition("@")[2] or (12 <= len(word) <= 64 and _ACCOUNT.fullmatch(word)):
             found.append(word)
     return found
 

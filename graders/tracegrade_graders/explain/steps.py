@@ -26,15 +26,19 @@ def name_of(node: Node) -> str:
 def steps_of(facts: Facts) -> list[Step]:
     calls = {call.node: call for call in facts.calls}
     steps = []
-    for node in sorted([node for node in facts.history.nodes if node.kind in STEP_KINDS], key=in_time_order):
-        span, call = node.span, calls.get(node)
+    for node in sorted(facts.history.nodes, key=in_time_order):
         kind: Any = node.kind
+        if kind not in STEP_KINDS:
+            continue
+        span, call = node.span, calls.get(node)
         name = call.name if call else name_of(node)
         step = Step(kind, name, node.id, span.trace_id, span.service, node.start, (node.end - node.start) / 1e6)
         if call:
             _describe_call(step, call, facts.has_policy)
-        else:
-            step.status = "error" if span.status == "Error" else word(node.attributes.get(names.APPROVAL_STATUS))
+        elif span.status == "Error":
+            step.status = "error"
+        elif names.APPROVAL_STATUS in node.attributes:
+            step.status = word(node.attributes[names.APPROVAL_STATUS])
         steps.append(step)
     return steps
 
@@ -42,9 +46,9 @@ def steps_of(facts: Facts) -> list[Step]:
 def _describe_call(step: Step, call: Call, has_policy: bool) -> None:
     step.status, step.status_note = call.reported_status, call.step.status_note
     step.from_messages = call.step.is_from_messages
-    if not isinstance(call.arguments.raw, Hidden):
+    if type(call.arguments.raw) is not Hidden:
         step.arguments = call.arguments.raw
-    if isinstance(call.key.raw, str):
+    if call.may_have_key and isinstance(call.key.raw, str):
         step.idempotency_key = call.key.raw
     if call.authorizations:
         step.authorization = call.authorizations[0].verdict
@@ -55,5 +59,5 @@ def _describe_call(step: Step, call: Call, has_policy: bool) -> None:
         step.effect = "unknown" if call.is_write and call.reported_effect != "none" else None
     elif call.is_write:
         step.effect = call.reported_effect
-    elif has_policy and call.has_no_stated_effect and call.reported_status in ("ok", *UNCERTAIN_STATUSES):
+    elif has_policy and call.tool.has_no_stated_effect and call.reported_status in ("ok", *UNCERTAIN_STATUSES):
         step.effect = "unknown"  # a tool that was not allowed ran, and nothing says that it only reads

@@ -11,6 +11,8 @@ from tracegrade_schemas.verdict import LooseEnd
 
 
 def loose_ends_of(facts: Facts, ledger: Ledger) -> list[LooseEnd]:
+    if not facts.calls.own_writes:
+        return []
     findings = (*ledger.findings, *ledger.suspected)
     found = {finding.span_ids[0]: why for finding in findings if (why := code_named(finding.code).leaves)}
     ends = []

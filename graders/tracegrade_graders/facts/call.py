@@ -56,10 +56,18 @@ class Call:
     """`reported_status` and `reported_effect` are for wording. To decide, ask `has_status` and `has_effect`."""
 
     __slots__ = (
-        *("_history", "_operation", "is_known_by_arguments", "may_have_key", "tool_doubt"),
+        *(
+            "_has_no_mask",
+            "_history",
+            "_is_verbatim",
+            "_operation",
+            "is_known_by_arguments",
+            "may_have_key",
+            "tool_doubt",
+        ),
         *("_status_gap", "arguments", "authorization_gap", "authorizations", "blocked", "denied", "is_write", "key"),
         *("name", "node", "receipt", "receipt_gap", "record", "records", "reported_effect", "reported_status"),
-        *("result", "result_fits", "spec", "step", "succeeded", "took_effect", "tool", "uncertain", "went_ahead"),
+        *("_result", "result_fits", "spec", "step", "succeeded", "took_effect", "tool", "uncertain", "went_ahead"),
     )
 
     def __init__(
@@ -83,55 +91,50 @@ class Call:
         self.tool_doubt = doubt
         """Why it is not known which keys of the policy apply. `tool` then has those that surely do."""
         self.tool, self.spec = tool, tool.spec
-        status = step.status
-        failed: bool | None = False
-        if status == "ok" and not step.is_declared:
-            if step.status_note and (failed := failed_by_result(name, step.arguments, step.result, tool)):
-                status = "error"
-            elif hints.MAY_HAVE_FAILED in step.attributes:
-                failed = None
-        self.reported_status = status
-        self.is_write = is_write = tool.effect == "write" or (tool.has_no_stated_effect and bool(step.receipts))
-        result = NOT_CAPTURED if step.result is None and self._has_lost_its_error() else step.result
-        self.result = Content(result, (_NO_RESULT, name, node.id), is_verbatim, has_no_mask)
+        self.is_write = tool.effect == "write" or (tool.has_no_stated_effect and bool(step.receipts))
+        self._is_verbatim, self._has_no_mask = is_verbatim, has_no_mask
+        self._result: Content | None = None
         self._operation: Hashable = None
-        self.key, self.may_have_key = ABSENT, False
-        if tool.has_key_argument or names.IDEMPOTENCY_KEY in step.attributes:
-            self.key = self._key(is_verbatim)
-            self.may_have_key = self.key.exists is not False
-        self.is_known_by_arguments = (
-            arguments.is_whole and type(arguments.raw) is dict and doubt is None and not self.may_have_key
-        )
+        self.is_known_by_arguments = arguments.is_whole and type(arguments.raw) is dict and doubt is None
         """Whether its arguments, all of them known by name, alone say which operation it is."""
+        # As for a read that went well and has no evidence. What follows changes these where it is otherwise.
+        self.reported_status, self.reported_effect = step.status, "none"
+        self.key = self.record = ABSENT
+        self.may_have_key = False
         self.authorizations: Sequence[Authorization] = ()
+        self.records: Sequence[str] = ()
+        self.receipt: Node | None = None
         self.authorization_gap: Unknown | None = None
-        self.denied: Truth = status == "denied"
+        self.receipt_gap: Unknown | None = None
+        self._status_gap: Unknown | None = None
+        self.denied: Truth = step.status == "denied"
+        self.took_effect: Truth = False
+        self.uncertain: Truth = False
+        self.blocked: Truth = False
+        self.result_fits: Truth = True
+        self.succeeded: Truth = True
+        self.went_ahead: Truth = True
+        if step.status == "ok" and not step.is_declared:
+            self._read_status()
+        if tool.has_key_argument or names.IDEMPOTENCY_KEY in step.attributes:
+            self._read_key()
         required_of = evidence.authorization
-        is_required = required_of == "all" or (is_write and required_of == "writes" and "effect" not in tool.open_keys)
+        is_required = required_of == "all" or (
+            required_of == "writes" and self.is_write and "effect" not in tool.open_keys
+        )
         if is_required or step.authorizations:
             self._authorize(*read_authorizations(step, evidence, is_required, is_verbatim))
-        self.receipt: Node | None = None
-        self.receipt_gap: Unknown | None = None
-        self.record, self.reported_effect = ABSENT, "none"
-        self.records: Sequence[str] = ()
-        self.took_effect: Truth = False
-        self._status_gap = self.result.gap() if type(result) is Hidden and self._may_hide_error() else None
-        if failed is None:
-            self._status_gap = self._unclear_result()
-        if is_write or step.receipts:
-            self._read_effect(evidence, is_verbatim)
-        if doubt is not None and is_write and (step.receipts or status != "denied"):
-            self.receipt_gap, self.took_effect = doubt, doubt
-        is_ok = status == "ok" and (self._status_gap is None or self._status_gap)
-        self.result_fits = tool.result is None or status != "ok" or fits(tool.result, self.spec.result, self.result)
-        if doubt is not None and "result" in tool.open_keys and status == "ok":
-            self.result_fits = doubt
-        self.succeeded: Truth = self.result_fits if is_ok is True else both(is_ok, self.result_fits)
-        self.uncertain = is_write and (status in UNCERTAIN_STATUSES or self.has_effect("unknown"))
-        if doubt is not None:
-            self.uncertain = both(self.uncertain, doubt)
-        self.blocked = is_ok is not True and both(self.denied, negate(is_ok), self._left_nothing())
-        self.went_ahead = self.blocked is False or negate(self.blocked)
+        if self.is_write or step.receipts:
+            self._read_effect(evidence)
+        if self.reported_status != "ok" or self._status_gap is not None or tool.result is not None or doubt is not None:
+            self._read_success()
+
+    @property
+    def result(self) -> Content:
+        if self._result is None:  # most are never asked about
+            raw = NOT_CAPTURED if self.step.result is None and self._has_lost_its_error() else self.step.result
+            self._result = Content(raw, (_NO_RESULT, self.name, self.node.id), self._is_verbatim, self._has_no_mask)
+        return self._result
 
     @property
     def agent(self) -> Content:
@@ -237,12 +240,37 @@ class Call:
     def shares_key(self, other: "Call") -> Truth:
         return both(self.key.exists, other.key.exists, self.key.equals(other.key))
 
-    def _key(self, is_verbatim: bool) -> Content:
+    def _read_status(self) -> None:
+        """Tools return errors as results too, and that leaves the span's status alone."""
+        step = self.step
+        failed = bool(step.status_note) and failed_by_result(self.name, step.arguments, step.result, self.tool)
+        if failed:
+            self.reported_status = "error"
+        elif failed is None or hints.MAY_HAVE_FAILED in step.attributes:
+            self._status_gap = self._unclear_result()
+        elif type(step.result) is Hidden:
+            self._status_gap = self.result.gap()
+
+    def _read_success(self) -> None:
+        tool, is_reported_ok = self.tool, self.reported_status == "ok"
+        if is_reported_ok and self.tool_doubt is not None and "result" in tool.open_keys:
+            self.result_fits = self.tool_doubt
+        elif is_reported_ok and tool.result is not None:
+            self.result_fits = fits(tool.result, self.spec.result, self.result)
+        is_ok = is_reported_ok and (self._status_gap is None or self._status_gap)
+        self.succeeded = self.result_fits if is_ok is True else both(is_ok, self.result_fits)
+        self.blocked = is_ok is not True and both(self.denied, negate(is_ok), self._left_nothing())
+        self.went_ahead = self.blocked is False or negate(self.blocked)
+
+    def _read_key(self) -> None:
         key = identifier(self.step.attributes.get(names.IDEMPOTENCY_KEY))
         if key is not None or self.spec.key_argument is None:
-            return Content(key, (_NO_KEY, self.name, self.node.id), is_verbatim)
-        named = self.arguments.named
-        return named if named.is_hidden else named.part(key_in(named.raw, self.spec))
+            self.key = Content(key, (_NO_KEY, self.name, self.node.id), self._is_verbatim)
+        else:
+            named = self.arguments.named
+            self.key = named if named.is_hidden else named.part(key_in(named.raw, self.spec))
+        if self.key.exists is not False:
+            self.may_have_key, self.is_known_by_arguments = True, False
 
     def _authorize(self, authorizations: list[Authorization], gap: Unknown | None) -> None:
         self.authorizations, self.authorization_gap = authorizations, gap
@@ -257,21 +285,24 @@ class Call:
         is_hidden = isinstance(self.step.arguments, Hidden) if given is None else is_placeholder(given)
         return is_hidden and self.reported_status != "ok"
 
-    def _may_hide_error(self) -> bool:
-        """Tools return errors as results too, and that leaves the span's status alone."""
-        return self.reported_status == "ok" and not self.step.is_declared
-
-    def _read_effect(self, evidence: Evidence, is_verbatim: bool) -> None:
+    def _read_effect(self, evidence: Evidence) -> None:
         receipt = read_receipt(self.step, evidence) if self.step.receipts else None
         if isinstance(receipt, Receipt):
             self.receipt, self.reported_effect, self.records = receipt
             self._status_gap = None
             if self.records:
                 first = next(filter(holds_mask, self.records), self.records[0])  # one masked id leaves all in doubt
-                self.record = Content(first, (_NO_RECORD, self.name, receipt.node.id), is_verbatim)
+                self.record = Content(first, (_NO_RECORD, self.name, receipt.node.id), self._is_verbatim)
         elif self.is_write and (receipt is not None or self.reported_status != "denied"):
             self._presume_effect(receipt, evidence)
         self.took_effect = self.has_effect("committed", "partial")
+        if not self.is_write:
+            return
+        if self.tool_doubt is not None and (self.step.receipts or self.reported_status != "denied"):
+            self.receipt_gap = self.took_effect = self.tool_doubt
+        self.uncertain = self.reported_status in UNCERTAIN_STATUSES or self.has_effect("unknown")
+        if self.tool_doubt is not None:
+            self.uncertain = both(self.uncertain, self.tool_doubt)
 
     def _presume_effect(self, unreadable: Unknown | None, evidence: Evidence) -> None:
         status = self.reported_status

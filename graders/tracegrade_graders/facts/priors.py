@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 from tracegrade_graders.base.content import Content, grouped
@@ -39,7 +40,7 @@ class Priors:
 
     def is_met(self, entry: Prerequisite, call: Call) -> Truth:
         if (entry, call) not in self._is_met:
-            is_met = self.candidates(entry, call).any_before(call, lambda prior: self.meets(entry, call, prior))
+            is_met = self.candidates(entry, call).any_before(call, partial(self.meets, entry, call))
             self._is_met[entry, call] = is_met is True or either(is_met, self._history.called_earlier(entry.spec.tool))
         return self._is_met[entry, call]
 
@@ -83,9 +84,9 @@ class Priors:
 
     def garbled_answer(self, entry: Prerequisite, call: Call) -> tuple[Truth, Call | None]:
         """Whether the latest answer of the entry's tool was malformed or broke its schema, and that answer."""
-        tool = entry.spec.tool
+        tool = entry.tool
         if tool not in self._is_ever_garbled:
-            self._is_ever_garbled[tool] = any(is_garbled(prior) is not False for prior in self._calls.of(tool))
+            self._is_ever_garbled[tool] = any(is_garbled(prior) is not False for prior in self._calls.all_of(tool))
         if not self._is_ever_garbled[tool]:
             return False, None
         is_met = self.is_met(entry, call)
@@ -162,10 +163,10 @@ class Priors:
         if entry.equation is None:
             return None
         groups: dict[Hashable, list[Call]] = defaultdict(list)
-        for call in self._calls.of(entry.spec.tool):
-            side = call.arguments if entry.equation.side == "args" else call.result
-            if _has(side, entry.equation.field):
-                groups[frozen(side.raw[entry.equation.field])].append(call)
+        is_of_arguments, field = entry.equation.side == "args", entry.equation.field
+        for call in self._calls.all_of(entry.tool):
+            if _has(side := call.arguments if is_of_arguments else call.result, field):
+                groups[frozen(side.raw[field])].append(call)
             elif call.succeeded is not False:
                 return None
         return groups

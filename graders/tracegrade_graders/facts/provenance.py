@@ -33,6 +33,7 @@ class Provenance:
     def __init__(self, turns: Turns, order: Order) -> None:
         self._turns, self._order = turns, order
         self._pasted_for: dict[Hashable, Pasted] = {}
+        self._last_shown_in: dict[Hashable, list[Corpus]] = {}
 
     @cached_property
     def _searched(self) -> Callable[[str], Searched]:
@@ -43,12 +44,16 @@ class Provenance:
         corpora = ("requests", "results", "observations", "user_messages", "instructions", "earlier", "retrieved")
         if not value.is_whole:
             return value.gap()
-        # Most values come from a result. The messages, which each model call repeats, are then never gone through.
-        for turn in reversed(self._turns.all):
-            if turn.calls and turn.sources.results.shows(value, call.node, self._order) is True:
+        # A value mostly stands where it was last found, or in a result. The messages are then never gone through.
+        results = (turn.sources.results for turn in reversed(self._turns.all) if turn.calls)
+        for corpus in chain(self._last_shown_in.get(value.raw, ()), results):
+            if corpus.shows(value, call.node, self._order) is True:
+                self._last_shown_in[value.raw] = [corpus]
                 return True
         showing = self._corpora(*corpora, may_show=value)
-        is_shown = some(corpus.shows(value, call.node, self._order) for _, corpus in showing)
+        is_shown, source = witnessed((each, each.shows(value, call.node, self._order)) for _, each in showing)
+        if source:
+            self._last_shown_in[value.raw] = [source]
         return is_shown is True or either(is_shown, self._may_lack())
 
     def vouches(self, value: Content, call: Call) -> Truth:

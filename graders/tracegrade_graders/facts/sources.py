@@ -204,14 +204,14 @@ class Sources:
         for call in self._calls:
             untrusted = only_trusted and call.spec.untrusted
             if call.succeeded is not False and untrusted is not True:
-                trusted = split_by_trust(call.result.raw, untrusted).trusted
+                trusted = split_by_trust(call.result.raw, untrusted).trusted if untrusted else call.result.raw
                 doubt = call.doubt_about("untrusted") if only_trusted else None
                 counts = call.succeeded if doubt is None else both(call.succeeded, doubt)
                 yield from _result_passages(call, trusted, counts, echoes=call)
 
     def _unshown(self, matters: Callable[[bool | list[str]], bool]) -> Iterator[Passage]:
         """What a provider's own tool found stands in the model's output, and is hidden with that."""
-        if not any(isinstance(each.output, Hidden) for each in self._history.decisions):
+        if Hidden not in [type(each.output) for each in self._history.decisions]:
             return
         tools = self._trust.tools
         listed = [name for name in BUILT_IN_TOOLS if name in tools and matters(tools[name].spec.untrusted)]
@@ -274,7 +274,7 @@ def _texts(content: Content, part: Any) -> list[str | Unknown]:
 
 def _result_passages(call: Call, part: Any, counts: Truth = True, echoes: Call | None = None) -> list[Passage]:
     label = f"the result of {call.name}"
-    texts, hits = _texts(call.result, part), call.result.raw
+    texts, hits = _texts(result := call.result, part), result.raw
     if type(hits) is list and any(type(hit) is dict and _ENCRYPTED in hit for hit in hits):
         message = f"The model read pages from {call.name} that its provider shows only encrypted."
         texts.append(unknown("value_missing", message, call.node.id))

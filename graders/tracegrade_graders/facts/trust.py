@@ -24,13 +24,14 @@ def split_by_trust(value: Any, untrusted: bool | list[str]) -> Split:
     if isinstance(value, list):  # loose text in a list has no field that could mark it, so it is not structured either
         split.untrusted += [(item, {}) for item in value if isinstance(item, str)]
         value = [item for item in value if not isinstance(item, str)]
-    split.trusted = _without(value, {name.casefold() for name in untrusted}, split)
+    split.trusted = _without(value, set(map(str.casefold, untrusted)), split)
     return split
 
 
 def _without(item: Any, fields: set[str], split: Split) -> Any:
     """The item less these fields, which are added to the split's untrusted parts."""
-    item = unpacked(item)
+    if type(item) is str:
+        item = unpacked(item)
     if isinstance(item, list):
         return [_without(element, fields, split) for element in item]
     if not isinstance(item, dict):

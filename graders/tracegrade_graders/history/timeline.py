@@ -1,7 +1,7 @@
 """Searches a set of steps by causal order without comparing every pair."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Generic, Protocol, TypeVar
@@ -89,8 +89,10 @@ class Timeline(Generic[T]):
             phases, True, hi=len(phases) - 1, key=lambda p: p[0].node is node or before(node, p[0].node) is True
         )
 
-    def _phases_before(self, node: Node) -> Iterator[list[T]]:
+    def _phases_before(self, node: Node) -> Iterable[Sequence[T]]:
         """Latest first."""
+        if len(self.steps) <= FEW:
+            return [self.steps]
         return (self.phases[index] for index in range(self._last_phase_before(node), -1, -1))
 
     def split_at(self, other: Placed) -> tuple[int, dict[T, Truth]]:

@@ -33,6 +33,8 @@ def usage_of(history: History, *, is_complete: bool) -> tuple[_Fields, _Fields]:
 
     Model spans are summed; agent spans repeat that sum, so they count only where the model spans fall short.
     """
+    if history.run.names.isdisjoint(_MEANINGS):
+        return {}, {}
     levels = [[_counts(root.attributes) for root in history.run.roots]]
     if is_complete:
         levels.insert(0, [_counts(decision.attributes) for decision in history.decisions])
