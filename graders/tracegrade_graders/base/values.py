@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -96,8 +95,10 @@ def structured(value: Any) -> Any:
 def unpacked(value: Any) -> Any:
     """The object or array that a string holds as JSON text; any other value as it is."""
     if isinstance(value, str) and value.startswith(("{", "[", '"')):
-        with suppress(ValueError):
+        try:
             return from_json(value)
+        except ValueError:
+            return value
     return value
 
 
@@ -150,8 +151,10 @@ def scalars(value: Any) -> Iterator[str | int | float]:
 
 def text_of(value: Any) -> str:
     """All that a reader sees in a value, a line each: its scalars, its keys, and JSON within its texts."""
-    lines: list[str] = []
-    _add_lines((value,), lines)
+    if type(value) is str and "\\" not in value:
+        return value
+    lines = list(value) if type(value) is dict else []
+    _add_lines(value.values() if lines else (value,), lines)
     return "\n".join(lines)
 
 
@@ -162,18 +165,19 @@ def _add_lines(items: Iterable[Any], lines: list[str]) -> None:
                 lines.append(item)
                 if "\\" in item and (inner := unpacked(item)) is not item:
                     _add_lines((inner,), lines)
-        elif item is None:
-            continue
         elif isinstance(item, dict):
             lines += item
             _add_lines(item.values(), lines)
+        elif type(item) is int:
+            lines.append(str(item))
         elif isinstance(item, list):
             _add_lines(item, lines)
-        elif isinstance(item, Hidden):
-            if item.fragment:
-                lines.append(item.fragment)
-        elif not isinstance(item, bool):
+        elif item is None or item is True or item is False:
+            continue
+        elif not isinstance(item, Hidden):
             lines.append(str(plain(item)))
+        elif item.fragment:
+            lines.append(item.fragment)
 
 
 def identifier(value: Any) -> str | None:

@@ -21,6 +21,10 @@ _TEXTS = ("text", "input_text", "output_text")
 _ARGUMENTS = ("arguments", "args", "input")
 _IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "callId", "id", "ref")
 _CALLS_BESIDE = frozenset({"tool_calls", "toolCalls", "function_call", "additional_kwargs"})
+# Most messages are in the GenAI shape already, and have only these fields.
+_MESSAGE_FIELDS = frozenset({"role", "parts", "finish_reason"})
+_CALL_FIELDS = frozenset({"type", "id", "name", "arguments"})
+_RESULT_FIELDS = frozenset({"type", "id", "name", "response"})
 _FINISHES = ("finish_reason", "stop_reason", "finishReason")
 
 
@@ -75,7 +79,9 @@ def as_message(item: Any) -> Shaped | None:
 
 def shaped_message(item: Any, default_role: str) -> tuple[str, list[Shaped], Any] | None:
     """Its role, parts and finish reason. None for what is no message."""
-    if not (isinstance(item, dict) and "role" in item) and (item := as_message(item)) is None:
+    if type(item) is dict and _is_in_shape(item):
+        return _ROLES[item["role"]], item["parts"], item.get("finish_reason")
+    if (item := as_message(item)) is None:
         return None
     role = str(item.get("role") or default_role).lower()
     role = _ROLES.get(role, role)
@@ -94,6 +100,30 @@ def shaped_message(item: Any, default_role: str) -> tuple[str, list[Shaped], Any
     if calls is not None:
         parts += _further_calls(calls, parts)
     return role, parts, _first(item, _FINISHES)
+
+
+def _is_in_shape(message: Shaped) -> bool:
+    """Whether shaping it would change nothing."""
+    role, parts = message.get("role"), message.get("parts")
+    if not (
+        type(parts) is list and parts and type(role) is str and role in _ROLES and _MESSAGE_FIELDS.issuperset(message)
+    ):
+        return False
+    for part in parts:
+        kind = part.get("type") if type(part) is dict else None
+        if kind == "tool_call_response":
+            response = part.get("response")
+            is_wrapped = type(response) is dict and "value" in response
+            is_plain = response is not None and not is_wrapped and _RESULT_FIELDS.issuperset(part)
+        elif _ROLES[role] == "tool":
+            is_plain = False
+        elif kind == "text":
+            is_plain = part.get("content") is not None
+        else:
+            is_plain = kind == "tool_call" and part.get("arguments") is not None and _CALL_FIELDS.issuperset(part)
+        if not is_plain:
+            return False
+    return True
 
 
 def _further_calls(calls: Any, parts: list[Shaped]) -> list[Shaped]:

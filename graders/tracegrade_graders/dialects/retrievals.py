@@ -21,7 +21,7 @@ _KINDS = {
 }
 # Most spans are ruled out by these two.
 _STEPS = ("execute_tool", "chat", "invoke_agent")
-_OTHER_SIGNS = frozenset(
+OTHER_SIGNS = frozenset(
     {*_KINDS, names.RETRIEVAL_DOCUMENTS, names.MEMORY_RECORDS, "spring.ai.kind", "traceloop.span.kind"}
 ) - {names.OPERATION}
 _LLAMA_INDEX_TASK = re.compile(r"retrieve|\w*Retriever\.task")  # as OpenLLMetry names them
@@ -50,7 +50,7 @@ class Retrieval(NamedTuple):
 
 
 def is_retrieval(span: Span, attributes: Attributes) -> bool:
-    if attributes.get(names.OPERATION) in _STEPS and not span.events and attributes.keys().isdisjoint(_OTHER_SIGNS):
+    if attributes.get(names.OPERATION) in _STEPS and not span.events and attributes.keys().isdisjoint(OTHER_SIGNS):
         return False
     if names.RETRIEVAL_DOCUMENTS in attributes:
         return True

@@ -58,7 +58,7 @@ class Document:
 
 
 def documents_of(history: History, sources: Mapping[str, DataSource]) -> list[Document]:
-    if not any(is_retrieval(node.span, node.attributes) for node in history.nodes):
+    if not history.has_retrievals:
         return []
     documents = list(_read(history, sources))
     # A reranker or a wrapper passes on what a listed source gave, which that source's entry speaks for.

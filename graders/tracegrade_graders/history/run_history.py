@@ -12,6 +12,7 @@ from tracegrade_graders.base.values import Hidden, scalars, text_of
 from tracegrade_graders.dialects import hints
 from tracegrade_graders.dialects.messages import Message, Returned, final_text, read_messages
 from tracegrade_graders.dialects.payloads import payload
+from tracegrade_graders.dialects.retrievals import OTHER_SIGNS, is_retrieval
 from tracegrade_graders.history.agents import Agents
 from tracegrade_graders.history.course import Course
 from tracegrade_graders.runs.decisions import Decision
@@ -64,6 +65,15 @@ class History(Course):
                     if result.id not in own_ids
                 ]
         return earlier
+
+    @property
+    def has_retrievals(self) -> bool:
+        may_be_any = not OTHER_SIGNS.isdisjoint(self.run.names)
+        for node in self.nodes:
+            is_plain_step = node.stated_kind in ("tool", "decision", "agent") and not node.span.events
+            if (may_be_any or not is_plain_step) and is_retrieval(node.span, node.attributes):
+                return True
+        return False
 
     def called_earlier(self, tool: str) -> Unknown | Literal[False]:
         nodes = (node for node, result in self.earlier_results if result.name is None or fits(result.name, tool))

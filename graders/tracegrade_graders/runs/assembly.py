@@ -27,6 +27,7 @@ from tracegrade_schemas.span import BOOKKEEPING, PARENT_IS_REMOTE, Attributes, S
 from tracegrade_schemas.tenancy import name_of, run_id_of, tenant_of
 from tracegrade_schemas.verdict import TaskKey
 
+_NEED_NO_SPAN = frozenset({names.TENANT_ID, names.AGENT_NAME})  # a key or a label may give them
 _links_of, _role_of = attrgetter("span.links"), attrgetter("role")
 
 
@@ -137,8 +138,7 @@ class Run:
         return self._context.get(name)
 
     def text(self, name: str) -> str | None:
-        value = self.attribute(name)
-        return None if value is None else identifier(value)
+        return identifier(self.attribute(name)) if name in self.names or name in _NEED_NO_SPAN else None
 
     @property
     def is_turn(self) -> bool:

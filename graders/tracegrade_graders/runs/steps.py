@@ -42,7 +42,17 @@ class ToolCall:
 
     __slots__ = (
         *("arguments", "attributes", "authorizations", "call_id", "consent", "is_declared", "name"),
-        *("is_transfer", "lacks_span", "node", "nodes", "receipts", "result", "status", "status_note"),
+        *(
+            "is_from_messages",
+            "is_transfer",
+            "lacks_span",
+            "node",
+            "nodes",
+            "receipts",
+            "result",
+            "status",
+            "status_note",
+        ),
     )
 
     name: str
@@ -90,10 +100,6 @@ class ToolCall:
         self._read()
 
     @property
-    def is_from_messages(self) -> bool:
-        return names.TOOL_FROM_MESSAGES in self.attributes and word(self.attributes[names.TOOL_FROM_MESSAGES]) == "true"
-
-    @property
     def withholds_arguments(self) -> bool:
         return type(self.arguments) is Hidden and self.arguments.how is How.WITHHELD
 
@@ -128,8 +134,12 @@ class ToolCall:
     def _read(self, found: Attributes | None = None) -> None:
         attributes = self.node.attributes if len(self.nodes) == 1 else merged_attributes(self.nodes)
         self.attributes = attributes = attributes | found if found else attributes
-        self.name = identifier(attributes.get(names.TOOL_NAME)) or _name_in(self.node.span.name)
-        self.call_id = identifier(attributes.get(names.TOOL_CALL_ID))
+        name, call_id = attributes.get(names.TOOL_NAME), attributes.get(names.TOOL_CALL_ID)
+        self.name = (name if type(name) is str else identifier(name)) or _name_in(self.node.span.name)
+        self.call_id = (call_id if type(call_id) is str else identifier(call_id)) or None
+        self.is_from_messages = (
+            names.TOOL_FROM_MESSAGES in attributes and word(attributes[names.TOOL_FROM_MESSAGES]) == "true"
+        )
         arguments = structured(attributes.get(names.TOOL_ARGUMENTS, NOT_CAPTURED))
         if type(arguments) is not dict:
             arguments = from_repr(arguments) if isinstance(arguments, str) else arguments
