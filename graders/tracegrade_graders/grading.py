@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
+from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.totals import Totals
-from tracegrade_graders.checks.judging import crash, gap_for, judge
+from tracegrade_graders.checks.judging import crash, gap_for, judge_sub_agents, ledger_for, run_checks
+from tracegrade_graders.checks.ledger import Ledger
 from tracegrade_graders.checks.registry import CHECKS, CODES
 from tracegrade_graders.checks.tally import Tally
 from tracegrade_graders.explain.verdict import owners_of, ungraded, verdict_of
@@ -23,6 +25,8 @@ from tracegrade_schemas.charges import Charge, rests_on_others
 from tracegrade_schemas.policy import Policy
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
+
+MOST_SPANS_SIDE_BY_SIDE = 300  # what is worked out of more would leave the processor's caches
 
 
 def compile_policy(spec: Policy, folder: Path = Path(), python: PythonChecks | None = None) -> CompiledPolicy:
@@ -73,7 +77,8 @@ def grade(
         for effect in (effect for each in prepared.values() for effect in each.effects):
             effects[effect.task].append(effect)
         totals = totals_for([charge for each in prepared.values() for charge in each.charges])
-    for run in runs:
+
+    def begun(run: Run) -> _Grading:
         own = run.task_key
         others = [other for task in own.with_looser() for other in deliveries.pop(task, ())] if own else []
         for delivery in (*others, run):
@@ -87,7 +92,33 @@ def grade(
                 if effect.run_id not in given:
                     effects[effect.task].append(effect)
             indexed[place] = effects_around(*place, effects)
-        yield prepared.pop(run).finish(indexed[place] if own else None, totals)
+        prepared[run].begin(indexed[place] if own else None, totals)
+        return prepared.pop(run)
+
+    for group in _side_by_side(runs):
+        yield from _finished(list(map(begun, group)))
+
+
+def _side_by_side(runs: Sequence[Run]) -> Iterator[list[Run]]:
+    """Small runs go through each stage together, which is faster. The turns of one conversation build on each other."""
+    group: list[Run] = []
+    conversations: set[str] = set()
+    spans = 0
+    for run in runs:
+        conversation = {run.header.conversation_id} if run.thread and run.header else set()
+        spans += len(run.nodes) or 1
+        if group and (spans > MOST_SPANS_SIDE_BY_SIDE or conversation & conversations):
+            yield group
+            group, conversations, spans = [], set(), len(run.nodes)
+        group.append(run)
+        conversations |= conversation
+    if group:
+        yield group
+
+
+def _finished(gradings: "list[_Grading]") -> list[Grade]:
+    run_checks(CHECKS, [each.case for each in gradings if each.case])
+    return [each.finish() for each in gradings]
 
 
 def measure(run: Run, rulebook: Rulebook) -> list[Charge]:
@@ -115,7 +146,8 @@ class _Grading:
     def __init__(self, run: Run, rulebook: Rulebook) -> None:
         self._run, self._secrets = run, rulebook.secrets
         self._facts: Facts | None = None
-        self._failure = crash(run.error or "")
+        self.case: tuple[Facts, Ledger] | None = None
+        self._failure: Reason | None = None
         if run.error is None:
             try:
                 facts = Facts(run, rulebook)
@@ -129,18 +161,29 @@ class _Grading:
         if self._facts is None:
             self.effects, self.charges = unread_effects(run), charges_of_unread(run, rulebook)
 
-    def finish(self, task_effects: TaskEffects | None, totals: Totals | None) -> Grade:
+    def begin(self, task_effects: TaskEffects | None, totals: Totals | None) -> None:
         if facts := self._facts:
             facts.totals = totals
             try:
                 if self.effects and task_effects:
                     facts.deliveries.compare_with(task_effects)
-                verdict = verdict_of(facts, ledger := judge(facts, CHECKS))
+                self.case = facts, ledger_for(facts)
+            except Exception as error:
+                self._failure = gap_for(error, self._run.id)
+
+    def finish(self) -> Grade:
+        """Once the checks have run on its `case`."""
+        if self.case:
+            facts, ledger = self.case
+            try:
+                judge_sub_agents(facts, CHECKS, ledger)
+                verdict = verdict_of(facts, ledger)
                 question = facts.final_state.open_question() if facts.policy.spec.oracle or facts.task else None
-                charges = tuple(map(totals.judged, self.charges)) if totals else ()
+                charges = tuple(map(facts.totals.judged, self.charges)) if facts.totals else ()
                 return Grade(self._run, verdict, self.effects, question, tallies=ledger.tallies, charges=charges)
             except Exception as error:
                 self._failure = gap_for(error, self._run.id)
-        verdict = ungraded(self._run.id, self._run.trace_ids, self._failure.code, self._failure.message)
+        failure = self._failure or crash(self._run.error or "")
+        verdict = ungraded(self._run.id, self._run.trace_ids, failure.code, failure.message)
         verdict = verdict.model_copy(update=owners_of(self._run, self._secrets))
         return Grade(self._run, verdict, self.effects, is_ungraded=True, charges=tuple(self.charges))

@@ -1,7 +1,7 @@
 """Runs checks on a run's facts. One that crashes leaves a gap, and what the others prove still stands."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from tracegrade_graders.base.logic import Reason
@@ -20,35 +20,49 @@ log = logging.getLogger(__name__)
 
 def judge(facts: Facts, checks: Collection[Check], only: str | None = None) -> Ledger:
     """With `only`, the one span that has this id is judged, and the others are its history."""
-    ledger = _under_one_policy(facts, checks, only)
-    if facts.sub_agents and only is None:
-        ledger.leave_open(facts.sub_agents.doubts)
-        for agent in facts.sub_agents:
-            names = {node.id: name for node, name in (agent.spans | agent.calls).items()}
-            theirs = _under_one_policy(facts.for_sub_agent(agent), checks, None)
-            ledger.add(theirs, partial(_whose, agent.policy.spec.name, names))
+    run_checks(checks, [(facts, ledger := ledger_for(facts, only))])
+    if only is None:
+        judge_sub_agents(facts, checks, ledger)
     return ledger
 
 
-def _whose(policy: str, names: dict[str, str], finding: Finding) -> str:
-    return f"Under `{policy}`, the policy of the sub-agent {names[finding.span_ids[0]]}:"
-
-
-def _under_one_policy(facts: Facts, checks: Collection[Check], only: str | None) -> Ledger:
+def ledger_for(facts: Facts, only: str | None = None) -> Ledger:
     decidable: Decidable = "all"
     if facts.completeness.losses and only is None:
         decidable = "those that stand on loss" if facts.policy_is_certain else "none"
     spec, skew_ns = facts.policy.spec, 0 if facts.is_first_hand else facts.policy.clock_skew_ns
     waivers = Waivers(spec.waivers, facts.run, skew_ns) if spec.waivers else None
     tally = Tally(facts.policy) if facts.policy.is_tallied else None
-    ledger = Ledger(spec.severity, decidable, only, facts.turns, waivers, partial(stands, facts), tally)
-    for check in checks_due(checks, facts):
-        facts.order.renew_budget()
-        try:
-            check.judge(facts, ledger)
-        except Exception as error:
-            ledger.leave_open([gap_for(error, facts.run.id)])
-    return ledger
+    return Ledger(spec.severity, decidable, only, facts.turns, waivers, partial(stands, facts), tally)
+
+
+def run_checks(checks: Collection[Check], runs: Iterable[tuple[Facts, Ledger]]) -> None:
+    """Each check takes all the runs before the next one starts, while its code is in the processor's caches."""
+    due = [(checks_due(checks, facts), facts, ledger) for facts, ledger in runs]
+    for check in filter(set[Check]().union(*(own for own, _, _ in due)).__contains__, checks):
+        for own, facts, ledger in due:
+            if check in own:
+                facts.order.renew_budget()
+                try:
+                    check.judge(facts, ledger)
+                except Exception as error:
+                    ledger.leave_open([gap_for(error, facts.run.id)])
+
+
+def judge_sub_agents(facts: Facts, checks: Collection[Check], ledger: Ledger) -> None:
+    """Adds what is found under their own policies."""
+    if not facts.sub_agents:
+        return
+    ledger.leave_open(facts.sub_agents.doubts)
+    for agent in facts.sub_agents:
+        names = {node.id: name for node, name in (agent.spans | agent.calls).items()}
+        view = facts.for_sub_agent(agent)
+        run_checks(checks, [(view, theirs := ledger_for(view))])
+        ledger.add(theirs, partial(_whose, agent.policy.spec.name, names))
+
+
+def _whose(policy: str, names: dict[str, str], finding: Finding) -> str:
+    return f"Under `{policy}`, the policy of the sub-agent {names[finding.span_ids[0]]}:"
 
 
 def gap_for(error: Exception, run_id: str) -> Reason:

@@ -1,8 +1,9 @@
 """Which checks can have anything to judge in a run. Most runs call a few of a policy's tools, and many call none."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Set
 
 from tracegrade_graders.checks.declaration import Check
+from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.policy.tools import CompiledTool
 
@@ -18,24 +19,22 @@ class _Plan:
             if (facts.has_policy or not check.needs_policy)
             and (check.for_policy is None or check.for_policy(facts.policy))
         ]
-        self.of_any_run = [check for check in self._in_force if check.for_tools is None]
+        self._of_any_run = {check for check in self._in_force if check.for_tools is None}
         self._of_tool: dict[CompiledTool, set[Check]] = {}
 
-    def of_tools(self, entries: Collection[CompiledTool]) -> list[Check]:
-        due = set(self.of_any_run)
-        for entry in entries:
+    def due(self, calls: Collection[Call]) -> Set[Check]:
+        due = self._of_any_run.copy()
+        for entry in {call.tool.entry for call in calls}:
             if entry not in self._of_tool:
                 self._of_tool[entry] = {
                     check for check in self._in_force if check.for_tools and any(map(check.for_tools, entry.with_cases))
                 }
             due |= self._of_tool[entry]
-        return list(filter(due.__contains__, self._in_force))
+        return due
 
 
-def checks_due(checks: Collection[Check], facts: Facts) -> Sequence[Check]:
-    """In the order given."""
+def checks_due(checks: Collection[Check], facts: Facts) -> Set[Check]:
     plan: _Plan | None = facts.policy.plan
     if plan is None or plan.checks is not checks:
         plan = facts.policy.plan = _Plan(checks, facts)
-    calls = facts.turns.own.calls
-    return plan.of_tools({call.tool.entry for call in calls}) if calls else plan.of_any_run
+    return plan.due(facts.turns.own.calls)
