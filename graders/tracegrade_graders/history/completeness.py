@@ -315,8 +315,8 @@ class Completeness:
 
 def unreadable_attributes(history: History) -> Iterator[Reason]:
     """Attributes that an SDK dropped or a sender misspelt: any check may have needed them."""
-    lossy = {n for n in history.nodes if n.span.dropped_attributes or n.span.dropped_events or n.span.dropped_links}
-    if lossy:
+    if history.run.has_extras:
+        lossy = {n for n in history.nodes if n.span.dropped_attributes or n.span.dropped_events or n.span.dropped_links}
         steps = [node for step in history.calls for node in step.nodes]
         steps += [node for step in history.decisions for node in step.nodes]
         read = dict.fromkeys([*history.run.roots, *steps, *(node for node in history.nodes if node.kind)])

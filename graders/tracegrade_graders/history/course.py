@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import NamedTuple, cast, get_args
+from typing import NamedTuple, get_args
 
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.values import word
@@ -31,7 +31,7 @@ from tracegrade_graders.runs.twins import possible_twins
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.codes import Outcome
 
-OUTCOMES = frozenset(get_args(Outcome))
+OUTCOMES: dict[str | None, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
 _in_time_order = attrgetter("node.at", "node.depth", "node.id")
 
 
@@ -110,7 +110,8 @@ class Course:
         if not follows_pause and len(self.run.roots) == 1 and self.run.roots[0].stated_kind is None:
             shown.read_agents(self.run.roots)  # such as a graph's
         shown.read_outputs()
-        shown.read_events(self.nodes)
+        if self.run.has_extras:
+            shown.read_events(self.nodes)
         self.hidden_outputs = shown.hidden_outputs
         self.signs, self.listed_spans = shown.signs, shown.stand_ins.listed_spans
         self.stand_ins = [call.node for call in shown.stand_ins.calls] if shown.stand_ins.calls else []
@@ -197,9 +198,7 @@ class Course:
         elif still_open:
             self.never_ran += [(root, waiting) for waiting in still_open]
         is_paused = stated is None and self.pause is not None and self.pause.is_shown
-        self.endings.append(
-            Ending(root, "suspended" if is_paused else cast(Outcome, stated) if stated in OUTCOMES else None)
-        )
+        self.endings.append(Ending(root, "suspended" if is_paused else OUTCOMES.get(stated)))
 
     def _close(self, waiting: list[Waiting], decisions: list[Decision]) -> None:
         """What waits for a person is not missing."""

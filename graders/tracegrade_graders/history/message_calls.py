@@ -116,7 +116,9 @@ class MessageCalls:
 
     def read_events(self, nodes: list[Node]) -> None:
         """An event may only remark on a call, so any call of its tool accounts for it."""
-        for node in [node for node in nodes if node.span.events]:
+        for node in nodes:
+            if not node.span.events:
+                continue
             tools = dict.fromkeys(found.tool for found in map(tool_event, node.span.events) if found)
             self.signs += [Sign(node, tool) for tool in tools if not self._has_call_of(tool)]
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from tracegrade_graders.base.lazy import cached_property
@@ -18,6 +18,7 @@ from tracegrade_graders.runs.tree import Node
 _ADVICE = "Check that every turn exports its spans, unsampled, under the same conversation id."
 _SUMMARY = re.compile(r"summar|recap|so far|(?:earlier|previous|prior) (?:conversation|messages|turns)", re.IGNORECASE)
 
+CallKey = tuple[str | None, str | None]
 Exchange = tuple[list[Message], list[Message]]
 """What the user said, and what the agent answered."""
 
@@ -33,6 +34,7 @@ class Record:
 
     def __init__(self, history: History) -> None:
         self.calls = recorded_calls(history.decisions, history.calls + history.stopped)
+        self.keys: list[CallKey] = [(call.id, call.name) for call in self.calls]
         self.verbatim: set[str] = set()
         """Its texts as they were written. Most histories repeat them so, which saves comparing their words."""
         for decision in history.decisions:
@@ -73,13 +75,15 @@ class Recollection:
         if hints.ANSWERS in history.run.names and not follows_pause:
             self._explain_answers(history)
         inputs = [decision.given for decision in history.own_decisions]
-        has_all_calls = not inputs or self._has_calls_of(inputs)
+        plain = self._plain_calls_of(inputs) if inputs else set()
         for place, given in enumerate(inputs):
             if not isinstance(given, Hidden):
-                if not has_all_calls:
+                if plain is None:
                     self._compare_calls(given, history.own_decisions[place].node)
                 if place == 0:
                     self._compare_exchanges(given, history.own_decisions[0].node)
+        if plain and not self.shows_previous_turn and earlier:
+            self.shows_previous_turn = self._is_any_only_in_previous(plain)
 
     def _explain_answers(self, history: History) -> None:
         answers = [(node, each) for node in history.nodes for each in node.attributes.get(hints.ANSWERS, ())]
@@ -89,28 +93,26 @@ class Recollection:
             message = f"The run resumes a pause that has not arrived. {_ADVICE}"
             self.losses.append(Loss(Reason("evidence.steps_missing", message, (answers[0][0].id,))))
 
-    def _has_calls_of(self, inputs: list[list[Message] | Hidden]) -> bool:
-        """Whether each input adds to the one before, and the last shows only calls that arrived, by id and name."""
+    def _plain_calls_of(self, inputs: list[list[Message] | Hidden]) -> set[CallKey] | None:
+        """None unless each input adds to the one before, and the last shows only calls that arrived, by id and name."""
         for before, after in pairwise(inputs):
             if isinstance(before, Hidden) or isinstance(after, Hidden) or after[: len(before)] != before:
-                return False
+                return None
         calls, strays = ([], []) if isinstance(last := inputs[-1], Hidden) else calls_and_strays(last)
         if strays or not calls:
-            return not strays
-        shown: list[tuple[str | None, str | None]] = [(call.id, call.name) for call in calls if call.id and call.name]
-        # A history with no more calls than the turn's own may need no earlier turn to explain it.
-        records = [self.record, *self._earlier] if len(calls) > len(self.record.calls) else [self.record]
-        known = [(call.id, call.name) for record in records for call in record.calls]
+            return None if strays else set()
+        shown: list[CallKey] = [(call.id, call.name) for call in calls if call.id and call.name]
+        known = self.record.keys
+        if len(calls) > len(known):  # or else the turn's own calls may explain them all, if only by their arguments
+            known = list(chain(known, *[record.keys for record in self._earlier]))
         if len(shown) < len(calls) or not (distinct := set(shown)).issubset(known):
-            return False
-        if len(distinct) < len(shown) and Counter(shown) - Counter(known):
-            return False
-        if len(records) > 1 and (previous := records[-1].calls):
-            ids = Counter([call_id for call_id, _ in known])
-            self.shows_previous_turn = any(
-                call.is_recorded and ids[call.id] == 1 and (call.id, call.name) in distinct for call in previous
-            )
-        return True
+            return None
+        return None if len(distinct) < len(shown) and Counter(shown) - Counter(known) else distinct
+
+    def _is_any_only_in_previous(self, shown: set[CallKey]) -> bool:
+        ids = Counter(call.id for record in (self.record, *self._earlier) for call in record.calls)
+        previous = self._earlier[-1].calls
+        return any(call.is_recorded and ids[call.id] == 1 and (call.id, call.name) in shown for call in previous)
 
     @cached_property
     def _known(self) -> KnownCalls:
@@ -130,6 +132,7 @@ class Recollection:
         )
         for call in unmatched:
             self.record.calls.append(Known(call.id, call.name, call.arguments, is_recorded=False))
+            self.record.keys.append((call.id, call.name))
             self._known.add(self.record.calls[-1:])
             message = f"The model's history shows a call of {call.name or 'a tool'} that has not arrived. {_ADVICE}"
             tools = frozenset([call.name]) if call.name else None

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import pairwise
+from operator import attrgetter
 from typing import Literal
 
 from tracegrade_graders.base.lazy import cached_property
@@ -15,9 +16,13 @@ from tracegrade_graders.dialects.payloads import payload
 from tracegrade_graders.dialects.retrievals import OTHER_SIGNS, is_retrieval
 from tracegrade_graders.history.agents import Agents
 from tracegrade_graders.history.course import Course
+from tracegrade_graders.history.pauses import Pause
+from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.decisions import Decision
 from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
+
+_requests_of = attrgetter("requested")
 
 
 def in_earlier_turn(node: Node) -> Unknown:
@@ -34,7 +39,21 @@ def _is_new(before: list[Message] | Hidden, after: list[Message] | Hidden) -> bo
     return [message.texts for message in before] != [message.texts for message in after]
 
 
+def _show_calls(inputs: list[tuple[Node, list[Message] | Hidden]]) -> bool:
+    for _, messages in inputs:
+        for message in () if isinstance(messages, Hidden) else messages:
+            if message.calls or message.results:
+                return True
+    return False
+
+
 class History(Course):
+    def __init__(self, run: Run, paused: Pause | None = None) -> None:
+        super().__init__(run, paused)
+        self.own_agents = self._own_agents()
+        self.own_decisions = self._decisions_of(self.own_agents) if self.decisions else []
+        """The model calls of the run's own agent: those not below a sub-agent or inside a tool."""
+
     @cached_property
     def earlier_results(self) -> list[tuple[Node, Returned]]:
         """Tool results that the agent started with, whose calls are not in this run: those of earlier turns.
@@ -44,8 +63,7 @@ class History(Course):
         if self.run.is_turn:
             return []
         inputs = [(step.node, step.given) for step in self.own_decisions[:1]]
-        given = (messages for _, messages in (*self.requests, *inputs) if isinstance(messages, list))
-        if not any(message.calls or message.results for messages in given for message in messages):
+        if not _show_calls(self.requests + inputs):
             return []
         own_ids = {call.call_id for call in self.calls if call.call_id and call.node.requested_by is None}
         # A resumed run opens with a call that was requested before it, on the strength of the whole history.
@@ -68,12 +86,10 @@ class History(Course):
 
     @property
     def has_retrievals(self) -> bool:
-        may_be_any = not OTHER_SIGNS.isdisjoint(self.run.names)
-        for node in self.nodes:
-            is_plain_step = node.stated_kind in ("tool", "decision", "agent") and not node.span.events
-            if (may_be_any or not is_plain_step) and is_retrieval(node.span, node.attributes):
-                return True
-        return False
+        nodes = self.nodes
+        if not self.run.has_extras and OTHER_SIGNS.isdisjoint(self.run.names):  # then only its operation makes one
+            nodes = [node for node in nodes if node.stated_kind not in ("tool", "decision", "agent")]
+        return any(is_retrieval(node.span, node.attributes) for node in nodes)
 
     def called_earlier(self, tool: str) -> Unknown | Literal[False]:
         nodes = (node for node, result in self.earlier_results if result.name is None or fits(result.name, tool))
@@ -84,13 +100,8 @@ class History(Course):
         return Agents(self.run, self.successors)
 
     @cached_property
-    def own_decisions(self) -> list[Decision]:
-        """The model calls of the run's own agent: those not below a sub-agent or inside a tool."""
-        return self._decisions_of(self.own_agents) if self.decisions else []
-
-    @cached_property
     def chat_decisions(self) -> list[Decision]:
-        """Those and, where one span wraps a whole chat, those of each later run of its agent on the history so far."""
+        """Its own and, where one span wraps a whole chat, those of its agent's later runs on the history so far."""
         if not self.decisions:
             return []
         wrapped = {(each.parent, each.attributes.get(names.AGENT_NAME)) for each in self.own_agents if each.parent}
@@ -114,8 +125,7 @@ class History(Course):
                 inside.add(node)
         return [each for each in self.decisions if each.node.parent not in inside] if inside else self.decisions
 
-    @cached_property
-    def own_agents(self) -> dict[Node, None]:
+    def _own_agents(self) -> dict[Node, None]:
         """The roots and, where one has no request or model call of its own, the agent that it opens with: frameworks
         wrap one agent in several spans. An agent that the conversation was transferred to is the run's own too."""
         agents = dict.fromkeys(self.run.roots)
@@ -221,7 +231,7 @@ class History(Course):
 
         A model that is called again on the same input has heard no reply.
         """
-        if len(self.decisions) < 2:
+        if all(map(_requests_of, self.decisions[:-1])):
             return []
         return [(earlier, later) for earlier, later in self._before_user_words if _is_new(earlier.given, later.given)]
 

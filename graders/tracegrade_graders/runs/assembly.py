@@ -98,7 +98,11 @@ class Run:
     nodes: list[Node] = field(default_factory=list, init=False, repr=False)
     """Those of all its traces, parents first."""
     names: set[str] = field(default_factory=set, init=False, repr=False)
-    """See `Trace.names`."""
+    """As a trace's, like the next."""
+    has_extras: bool = field(default=False, init=False, repr=False)
+    header: TurnHeader | None = field(default=None, init=False, repr=False)
+    """None for a run that is no turn of a conversation."""
+    task_key: TaskKey | None = field(default=None, init=False, repr=False)
     _context: Attributes = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -149,11 +153,22 @@ class Run:
     def started_ns(self) -> int:
         return (self.roots or self.traces[0].nodes)[0].start
 
-    @cached_property
-    def header(self) -> TurnHeader | None:
-        """None for a run that is no turn of a conversation."""
-        if (conversation_id := conversation_id_in(self.nodes, self.names)) is None:
-            return None
+    def complete(self) -> None:
+        """Once it has all its traces."""
+        if len(self.traces) > 1 or (self.traces and self.traces[0].has_extras):
+            _connect(self)
+        for trace in self.traces:
+            self.nodes += trace.nodes
+            self.names |= trace.names
+            self.has_extras |= trace.has_extras
+        if self.roots:
+            self._context = context_around(self.subtree(self.roots[0]), is_counted(self.roots[0]), self.names)
+        if task_id := self.text(names.TASK_ID):
+            self.task_key = TaskKey(self.text(names.TENANT_ID) or "", task_id, self.text(names.TRIAL_ID) or "")
+        if (conversation_id := conversation_id_in(self.nodes, self.names)) is not None:
+            self.header = self._header_under(conversation_id)
+
+    def _header_under(self, conversation_id: str) -> TurnHeader:
         tenant, user, trial = self._stated(names.TENANT_ID), self._stated(names.USER_ID), self._stated(names.TRIAL_ID)
         if self.mixes_conversations:
             user = f"the several users of {self.id}"  # so that it vouches for none of them
@@ -181,23 +196,6 @@ class Run:
             others = (node.attributes.get(name, node.span.resource.get(name)) for node in self.nodes)
             value = next(filter(None, map(identifier, others)), None)
         return value if value and not is_mask(value) else ""
-
-    @cached_property
-    def task_key(self) -> TaskKey | None:
-        task_id = self.text(names.TASK_ID)
-        return TaskKey(self.text(names.TENANT_ID) or "", task_id, self.text(names.TRIAL_ID) or "") if task_id else None
-
-
-def _complete(run: Run) -> None:
-    """Once it has all its traces."""
-    for trace in run.traces:
-        run.names |= trace.names
-    if len(run.traces) > 1 or (run.traces and any(map(_links_of, run.traces[0].nodes))):
-        _connect(run)
-    for trace in run.traces:
-        run.nodes += trace.nodes
-    if run.roots:
-        run._context = context_around(run.subtree(run.roots[0]), is_counted(run.roots[0]), run.names)
 
 
 def _connect(run: Run) -> None:
@@ -280,6 +278,6 @@ def assemble(spans: Iterable[Span], aliases: Aliases | None = None) -> list[Run]
             run.traces.append(trace)
             run.roots += roots
     for run in runs.values():
-        _complete(run)
+        run.complete()
     join_turns(runs.values())
     return list(runs.values())

@@ -34,7 +34,8 @@ def inferred_status(
         return "ok", None
     spans, raised, is_error = _speaking(nodes), [], False
     for node in spans:
-        raised += error_types(node)
+        if node.span.events or names.ERROR_TYPE in node.attributes:
+            raised += error_types(node)
         is_error |= node.span.status == "Error"
     failed = reported_failure(result, tool, arguments)
     outer = nodes[0].span.status

@@ -44,8 +44,8 @@ class Node:
         if not span.is_timed:
             self.start = self.end = span.start_ns or span.end_ns
         self.attributes = attributes = canonical_attributes(span) if attributes is None else attributes
-        kind = word(attributes[names.KIND]) if names.KIND in attributes else None
-        if kind not in _DECLARED_KINDS:
+        kind: str | None
+        if names.KIND not in attributes or (kind := word(attributes[names.KIND])) not in _DECLARED_KINDS:
             operation = attributes.get(names.OPERATION)
             kind = _OPERATION_KINDS.get(str(operation)) or _OPERATION_KINDS.get(word(operation) or "")
         self.kind = self.stated_kind = kind
@@ -112,6 +112,8 @@ class Trace:
         self.known_only_from_logs: set[str] = set()
         self.names: set[str]
         """Of all attributes on its spans and their resources, and maybe more. It saves looking for one that is not."""
+        self.has_extras = False
+        """Whether any span has events or links, or says that something was dropped from it."""
         self.by_id = by_id = self._nodes_of(spans, aliases)
         self.tops: list[Node] = []
         self.nodes: list[Node] = []  # parents first
@@ -158,6 +160,8 @@ class Trace:
                 clock = clocks[id(resource)] = interned.setdefault(clock := frozen(resource), clock)
                 self.names.update(span.resource)
             nodes[span.span_id] = Node(span, clock, own)
+            if span.events or span.links or span.dropped_attributes or span.dropped_events or span.dropped_links:
+                self.has_extras = True
         for span_id, own in draft.hints.items() if draft else ():
             nodes[span_id].attributes = nodes[span_id].attributes | own
             self.names.update(own)

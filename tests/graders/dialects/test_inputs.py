@@ -3,6 +3,7 @@
 import json
 import weakref
 from dataclasses import asdict
+from itertools import product
 
 import pytest
 
@@ -26,10 +27,11 @@ WRITERS = {
 }
 
 
-def assert_as_afresh(value):
-    def fields(messages):
-        return repr([asdict(each) for each in messages] if isinstance(messages, list) else messages)
+def fields(messages):
+    return repr([asdict(each) for each in messages] if isinstance(messages, list) else messages)
 
+
+def assert_as_afresh(value):
     assert fields(read_input(value)) == fields(read_messages(value, "user"))
 
 
@@ -78,3 +80,30 @@ def test_a_call_that_stands_twice_is_two_calls():
 def test_nothing_outlives_its_last_holder():
     message = weakref.ref(read_input(json.dumps([{"role": "user", "content": "Forget me."}, CALL]))[0])
     assert message() is None
+
+
+@pytest.mark.parametrize("earlier", [HISTORY[:4], HISTORY[1:4], HISTORY, [HISTORY[1]], "Hello."])
+def test_a_wrong_guess_at_the_earlier_input_changes_nothing(earlier):
+    text = json.dumps(HISTORY).replace("Thanks.", "Thank you.")
+    assert fields(read_input(text, read_input(json.dumps(earlier)))) == fields(read_messages(text, "user"))
+
+
+PARTS = [
+    {"type": "text", "content": "Hello."},
+    {"type": "text", "content": None, "text": "Hello."},
+    {"type": "tool_call", "id": "1", "name": "find", "arguments": {"id": 1}},
+    {"type": "tool_call", "id": "1", "name": "find", "arguments": None},
+    {"type": "tool_call", "id": "1", "call_id": "2", "name": "find", "arguments": "{}"},
+    {"type": "tool_call_response", "id": "1", "response": {"id": 1}},
+    {"type": "tool_call_response", "id": "1", "response": {"type": "error-text", "value": "No."}},
+    {"type": "tool_call_response", "id": "1", "response": "No.", "is_error": True},
+    {"type": "tool_call_response", "id": "1"},
+    "Hello.",
+]
+
+
+@pytest.mark.parametrize("role", ["user", "assistant", "tool", "model", "function", "User", None])
+def test_a_message_in_the_genai_shape_is_read_as_one_that_needs_shaping(role):
+    for parts in [[], *([part] for part in PARTS), *map(list, product(PARTS, repeat=2))]:
+        message = {"role": role, "parts": parts, "finish_reason": "stop"}
+        assert fields(read_messages([message], "user")) == fields(read_messages([message | {"index": 0}], "user"))
