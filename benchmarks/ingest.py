@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ from tracegrade_store.engine.database import Database
 
 SENDERS, REQUESTS_PER_INSERT = 32, 20
 TOOL_FLOOR, FRAMEWORK_FLOOR, GRPC_FLOOR, MOST_BYTES = 1.5, 1.0, 0.7, 150
+TICKS = os.sysconf("SC_CLK_TCK")
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 ATTRIBUTES = "Map(LowCardinality(String), String)"
@@ -47,14 +48,26 @@ EVENT_COLUMNS = (
 )
 
 
+def family(pid: int) -> dict[int, list[str]]:
+    """A process and all below it, each with the fields of its `stat` that follow its name."""
+    stats = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            stats[int(path.parent.name)] = path.read_text().rpartition(")")[2].split()
+    members = [pid]
+    for parent in members:
+        members += [child for child, fields in stats.items() if int(fields[1]) == parent]
+    return {member: stats[member] for member in members}
+
+
 class Service(NamedTuple):
     pid: int
     http: httpx2.Client
     grpc: grpc.Channel
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+        """With the processes that it has started."""
+        return sum(int(ticks) for fields in family(self.pid).values() for ticks in fields[11:15]) / TICKS
 
     def count(self, table: str) -> int:
         reply = self.http.post("/api/v1/sql", json={"query": f"SELECT count() FROM {table}"})

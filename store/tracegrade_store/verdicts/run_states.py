@@ -56,10 +56,14 @@ class RunState:
 class Change:
     before: RunState | None
     after: RunState
-    verdict: Verdict | None
-    """None for a retired run."""
+    verdict: Verdict | dict[str, Any] | None
+    """Or only the columns that are stored of it. None for a retired run."""
     body: str
     """The verdict as JSON."""
+
+    def summarized(self) -> "Change":
+        """It is written alike, and costs far less to hand to another process."""
+        return Change(self.before, self.after, _columns(self.verdict), self.body)
 
 
 def _states(db: Database, where: str, **parameters: Any) -> list[RunState]:
@@ -200,7 +204,11 @@ def _row(change: Change) -> dict[str, Any]:
         "edition": state.edition,
         "is_given_up": state.is_given_up,
         **(turn_row(state.turn) if state.turn else {}),
-    } | (_summary(change.verdict) if change.verdict else {})
+    } | _columns(change.verdict)
+
+
+def _columns(verdict: Verdict | dict[str, Any] | None) -> dict[str, Any]:
+    return _summary(verdict) if isinstance(verdict, Verdict) else verdict or {}
 
 
 def _int64(number: int | None) -> int | None:

@@ -48,6 +48,10 @@ class Runner:
         self._entries, self._sources, self.digest = entries, loaded["sources"], digest_of(loaded)
         self._patience: dict[int, Patience] = defaultdict(Patience)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy in another process runs the same code, and finds out for itself which checks hang."""
+        return vars(self) | {"_patience": defaultdict(Patience)}
+
     def __call__(self, check: PythonCheck, subjects: Sequence[int | None], questions: Questions) -> list[Judgement]:
         patience, judgements = self._patience[check.place], list[Judgement]()
         if (seconds := patience.seconds_for(check.timeout)) is None:

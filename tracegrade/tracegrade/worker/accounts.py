@@ -64,7 +64,7 @@ class Accounts:
         stored: list[Charge] = []
         for meter, own in _by_meter(charges).items():
             if needs := _needs_of(own):
-                self._catch_up(meter, rules_of[meter], {each.at_ns for each in own if each.account in needs})
+                self.catch_up(meter, rules_of[meter], {each.at_ns for each in own if each.account in needs})
                 stored += Windows(self._db, meter, without).read(needs)[1]
         return Totals([*stored, *charges], expired_period(self._db) if charges else None)
 
@@ -100,7 +100,7 @@ class Accounts:
         """The traces whose verdicts were overtaken by runs that no plan held."""
         return {self._overtaken.pop() for _ in range(len(self._overtaken))}
 
-    def _catch_up(self, meter: Meter, rulebook: Rulebook, times: set[int]) -> None:
+    def catch_up(self, meter: Meter, rulebook: Rulebook, times: set[int]) -> None:
         """Reads the runs in these windows that were graded before the limit was there, or by a worker without it."""
         width = max(meter.within_ns // SLOTS_PER_WINDOW, SHORTEST_SLOT_NS)
         ends = {((at - meter.within_ns - meter.skew_ns) // width, (at + meter.skew_ns) // width) for at in times}

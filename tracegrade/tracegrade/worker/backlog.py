@@ -34,6 +34,8 @@ class Backlog:
     def __init__(self) -> None:
         self._queues: dict[str, deque[_Pile]] = {}
         self._in_hand: list[_Pile] = []
+        self.taken_spans = 0.0
+        """About how many the last `take` gave."""
 
     def __bool__(self) -> bool:
         return bool(self._queues)
@@ -41,6 +43,12 @@ class Backlog:
     @property
     def is_full(self) -> bool:
         return sum(len(pile.trace_ids) for pile in self._piles()) >= MOST_TRACES
+
+    def has_over(self, traces: int, spans: float) -> bool:
+        """Whether more than either waits."""
+        return sum(len(pile.trace_ids) for pile in self._piles()) > traces or (
+            sum(pile.spans for pile in self._piles()) > spans
+        )
 
     @property
     def is_pressing(self) -> bool:
@@ -74,6 +82,7 @@ class Backlog:
     def take(self, most_traces: int, most_spans: float) -> list[str]:
         """What one tenant leaves of its part goes to those after it. One that is served goes to the back."""
         taken: list[str] = []
+        self.taken_spans = 0
         served = sorted(list(self._queues)[:most_traces], key=lambda tenant: len(self._queues[tenant][0].trace_ids))
         for left, tenant in zip(range(len(served), 0, -1), served, strict=True):
             if most_spans <= 0:
@@ -86,6 +95,8 @@ class Backlog:
             del pile.trace_ids[-count:]
             taken += own
             most_spans -= len(own) * size
+            pile.spans -= len(own) * size
+            self.taken_spans += len(own) * size
             if not pile.trace_ids:
                 queue.popleft()
             if queue:

@@ -22,10 +22,14 @@ class Contested:
     def add(self, trace_ids: Iterable[str], position_ns: int) -> None:
         self._waiting = dict.fromkeys(trace_ids, position_ns) | self._waiting
 
-    def take(self, new: set[str]) -> set[str]:
-        """All that wait, except the `new` ones: those are graded anyway, and not as mere repeats."""
+    def take(self, new: set[str], busy: Collection[str] = ()) -> set[str]:
+        """All that wait, except the `new` ones: those are graded anyway, and not as mere repeats.
+
+        Those that are `busy` wait on, since a plan that has already read them is yet to be written.
+        """
+        staying = {trace: self._waiting.pop(trace) for trace in [*self._waiting] if trace in busy}
         self._repeats = {trace: at for trace, at in (self._repeats | self._waiting).items() if trace not in new}
-        taken, self._waiting = self._waiting.keys() - new, {}
+        taken, self._waiting = self._waiting.keys() - new, staying
         return taken
 
     def forget(self, trace_ids: Collection[str]) -> bool:

@@ -10,13 +10,15 @@ from contextlib import nullcontext, suppress
 from tracegrade.config.settings import Settings
 from tracegrade.worker.accounts import Accounts
 from tracegrade.worker.backlog import Backlog
-from tracegrade.worker.batches import BATCH_SPANS, BATCH_TRACES, Batches
+from tracegrade.worker.batches import BATCH_SPANS, BATCH_TRACES, Batch, Batches
 from tracegrade.worker.checkpoint import Checkpoint
 from tracegrade.worker.contested import Contested
 from tracegrade.worker.coordinator import NotOwner
+from tracegrade.worker.crew import Crew
 from tracegrade.worker.editions import Editions
 from tracegrade.worker.follower import Follower
 from tracegrade.worker.grader import Grader
+from tracegrade.worker.lanes import Piece
 from tracegrade.worker.large_runs import LargeRuns
 from tracegrade.worker.older_runs import OlderRuns
 from tracegrade.worker.ownership import Ownership
@@ -36,6 +38,7 @@ log = logging.getLogger(__name__)
 SPANS_PER_TAKE = 200_000
 TAKES_PER_ROUND = 10
 RETRIES_PER_ROUND = 20
+BATCHES_BEHIND = 2  # with more than these waiting, child processes pay for their start
 POLL_SECONDS = 1.0  # the embedded store's only collector is in this process, and wakes us
 SHARED_POLL_SECONDS = 0.2
 SHORTEST_WAIT_SECONDS = 0.1  # so that timers go off in batches
@@ -79,6 +82,7 @@ class Worker:
         self._cache, self.recent, self._retries = grader.cache, grader.recent, grader.retries
         self._large = LargeRuns(grader, self._writer, self._woken.set)
         self._batches = Batches(grader, self._large)
+        self._crew = Crew(db, settings, grader, self._batches)
 
         # Its place in the store.
         self._older_runs = OlderRuns(db, rulebook, settings)
@@ -94,7 +98,7 @@ class Worker:
             takes_pending=not is_temporary,
         )
         has_skipped = is_temporary and (is_shared or inserts_after(db, self._follower.position_ns, 1))
-        unfinished = self._backlog, self._large, self._contested, self._questions, self._retries
+        unfinished = self._backlog, self._crew, self._large, self._contested, self._questions, self._retries
         self._checkpoint = None if has_skipped else Checkpoint(db, self._follower, unfinished)
         if self._ownership:
             self._ownership.refresh()  # so that it is counted once its process is ready
@@ -125,7 +129,7 @@ class Worker:
         return self._progress.status()
 
     def run(self) -> None:
-        with self._ownership.held() if self._ownership else nullcontext():
+        with self._ownership.held() if self._ownership else nullcontext(), self._crew.allowed():
             self._work()
         self._questions.withdraw_all()
         if self._checkpoint and not (self._batches or self._ownership):
@@ -137,18 +141,18 @@ class Worker:
         if self._ownership and not self._ownership.refresh():
             self._stand_by(self._ownership.obstacle)
             return False
-        if not self._batches:
+        has_room = not self._crew.is_full
+        if has_room and not self._batches:
             self._open_round()
-        busy = bool(self._batches)
-        if busy:
-            position_ns = min([self._follower.position_ns, *self._backlog.positions])
-            self._batches.grade_next(position_ns, self._backlog.is_pressing)
+        if busy := has_room and bool(self._batches):
+            self._grade_next()
+        self._crew.tend(may_wait=not busy)
         self._large.tend()
         if not self._batches:
             self._close_round()
         if self._checkpoint:
             self._checkpoint.save_if_due()
-        return busy or bool(self._backlog or self._contested.waiting)
+        return busy or bool(self._backlog or self._batches or self._crew or self._contested.waiting)
 
     def _work(self) -> None:
         while not self._stopped.is_set():
@@ -175,7 +179,23 @@ class Worker:
         in_hand = self._batches or self._backlog or self._contested.waiting or self._follower.has_more
         return bool(in_hand or self._has_taken_requests or self._timers.seconds_to_next() <= 0)
 
+    def _grade_next(self) -> None:
+        position_ns = min([self._follower.position_ns, *self._backlog.positions])
+        is_hurried = self._backlog.is_pressing or len(self._batches) > 1
+        first_ns = min([self._follower.taken_until_ns + 1, *self._backlog.first_arrivals])
+
+        def hand_over(batch: Batch) -> bool:
+            return self._crew.take(Piece(batch.trace_ids, batch.load, is_hurried, position_ns, first_ns))
+
+        traces, spans = BATCHES_BEHIND * BATCH_TRACES, BATCHES_BEHIND * BATCH_SPANS
+        if self._backlog.has_over(traces, spans) or len(self._requests) > traces + BATCH_TRACES:
+            self._crew.summon()
+        is_behind = self._crew or self._backlog or len(self._batches) > 1
+        if not (is_behind and self._batches.offer_next(hand_over)):
+            self._batches.grade_next(position_ns, is_hurried)
+
     def _stand_by(self, obstacle: str | None) -> None:
+        self._crew.dismiss()
         self._share.take()
         self._questions.store_answers()
         if obstacle:
@@ -192,14 +212,14 @@ class Worker:
         due = self._timers.take_due(self._follower.taken_until_ns, BATCH_TRACES // 2 + len(arrived))
         retried = self._retries.take_due(RETRIES_PER_ROUND)
         self._questions.allow([*arrived, *due, *set(retried) - self._requests.in_hand])
-        self._batches.add(arrived)
+        self._batches.add(arrived, self._backlog.taken_spans / max(len(arrived), 1))
         self._batches.add(sorted(set(due).difference(arrived)))
         self._batches.add(retried)
         if self._ownership and not self._is_temporary:
             # A trace whose own write fails would otherwise be tried without a pause.
             fenced = (trace for trace in self._ownership.fence.take_traces() if trace not in self._retries)
             self._contested.add(fenced, self._follower.position_ns)
-        self._batches.add(self._contested.take(self._batches.trace_ids))
+        self._batches.add(self._contested.take(self._batches.trace_ids, self._crew.trace_ids))
 
     def _take_arrivals(self) -> None:
         """It reads far ahead of the grading, to find the tenants whose spans came behind another's backlog."""
@@ -214,7 +234,10 @@ class Worker:
 
     def _close_round(self) -> None:
         self._backlog.finish()
-        apart, contested = self._large.trace_ids | self._retries.unsettled, self._contested.waiting
+        apart, contested = (
+            self._crew.trace_ids | self._large.trace_ids | self._retries.unsettled,
+            self._contested.waiting,
+        )
         self._questions.finish(apart | contested)
         self._contested.finish(apart)
         if self._ownership:
@@ -226,5 +249,5 @@ class Worker:
         self._note_progress()
 
     def _note_progress(self) -> None:
-        waiting = (first_ns - 1 for first_ns in self._backlog.first_arrivals)
+        waiting = (first_ns - 1 for first_ns in (*self._backlog.first_arrivals, *self._crew.first_arrivals))
         self._progress.graded_until_ns = min([self._follower.taken_until_ns, *waiting])

@@ -2,8 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 from functools import lru_cache
+from typing import NamedTuple
 
 from tracegrade.config.settings import Settings
 from tracegrade.oracle.asker import Asker, Asking, answer_request
@@ -18,6 +19,16 @@ from tracegrade_store.spans.intake import insert_requests
 
 ANSWERS_PER_INSERT = 100
 _redactor = lru_cache(maxsize=1)(Redactor)
+
+
+class Permits(NamedTuple):
+    """Which runs may ask their oracle."""
+
+    open: Collection[tuple[str, str]]
+    allowed: Set[str]
+
+    def covers(self, run: Run, question: Question) -> bool:
+        return question.subject in self.open or not self.allowed.isdisjoint(run.trace_ids)
 
 
 class Questions:
@@ -53,7 +64,11 @@ class Questions:
 
     def may_ask(self, run: Run, question: Question) -> bool:
         """The thread of a large run may call it too."""
-        return question.subject in self._open or not self._allowed.isdisjoint(run.trace_ids)
+        return Permits(self._open, self._allowed).covers(run, question)
+
+    def permits(self) -> Permits:
+        """As they are now, for another process."""
+        return Permits(set(self._open), set(self._allowed))
 
     def ask(self, question: Question, position_ns: int) -> None:
         if earlier := self._open.get(question.subject):

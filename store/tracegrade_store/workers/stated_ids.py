@@ -1,0 +1,34 @@
+"""The ids that traces state, read without loading their spans."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from tracegrade_store.engine.database import Database
+
+
+class Source(NamedTuple):
+    attribute: str
+    field: str = ""
+    """Where the attribute is a JSON object."""
+
+
+def stated_ids(db: Database, trace_ids: Collection[str], kinds: Sequence[Sequence[Source]]) -> dict[str, list[int]]:
+    """For each trace that states any, a digest of one id of each kind: from the first source that any span has."""
+    names = sorted({source.attribute for sources in kinds for source in sources})
+    fields = sorted({source.field for sources in kinds for source in sources})
+
+    def text(source: Source) -> str:
+        value = f"stated[{{names:Array(String)}}[{names.index(source.attribute) + 1}]]"
+        field = f"{{fields:Array(String)}}[{fields.index(source.field) + 1}]"
+        return f"JSONExtractString({value}, {field})" if source.field else value
+
+    firsts = ", ".join(f"arrayFirst(id -> id != '', [{', '.join(map(text, sources))}])" for sources in kinds)
+    query = f"""
+        SELECT TraceId, arrayMap(id -> cityHash64(id), arrayFilter(id -> id != '', [{firsts}])) AS ids
+        FROM (
+            SELECT TraceId, maxMap(mapFilter((name, _) -> name IN {{names:Array(String)}}, SpanAttributes)) AS stated
+            FROM spans PREWHERE TraceId IN {{traces:Array(String)}} GROUP BY TraceId
+        )
+        WHERE notEmpty(ids) SETTINGS max_threads = 1
+    """
+    return dict(db.rows(query, {"traces": list(trace_ids), "names": names, "fields": fields}))
