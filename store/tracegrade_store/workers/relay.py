@@ -56,7 +56,7 @@ class _Client(NamedTuple):
         return self.ask(Read(sql, parameters, fmt, self.settings))
 
     def query(self, sql: str, parameters: dict[str, Any]) -> object:
-        response = RespBuffCls(_Response(self.raw_query(sql, parameters, "Native")))
+        response = RespBuffCls(_Response(self.raw_query(sql, parameters, "Native")))  # type: ignore[no-untyped-call]
         return NativeTransform.parse_response(response, QueryContext(apply_server_tz=True))
 
 

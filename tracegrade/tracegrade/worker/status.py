@@ -11,7 +11,7 @@ class WorkerStatus(BaseModel):
     """How far behind the arriving spans it is."""
     pending_runs: int
     backlog: int
-    """Runs that wait apart from the arriving spans: large ones, and those to be graded again."""
+    """Runs that wait apart from the arriving spans: large ones, those in child processes, and regrades."""
     error: str | None
 
 
