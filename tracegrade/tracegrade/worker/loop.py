@@ -176,7 +176,7 @@ class Worker:
                 self._woken.wait(min(poll_at - time.monotonic(), next_timer))
 
     def _is_behind(self) -> bool:
-        in_hand = self._batches or self._backlog or self._contested.waiting or self._follower.has_more
+        in_hand = self._batches or self._backlog or self._crew or self._contested.waiting or self._follower.has_more
         return bool(in_hand or self._has_taken_requests or self._timers.seconds_to_next() <= 0)
 
     def _grade_next(self) -> None:
