@@ -13,7 +13,7 @@ PROTOBUF_MARKS, JSON_MARKS = bytes(range(32)), b"{[,"
 class Limits:
     request_bytes: int = 64 * MIB  # of one request, before and after decompression
     queue_bytes: int = 128 * MIB  # of all requests that await their answer
-    batch_bytes: int = 16 * MIB  # of one insert, unless a single request is larger
+    batch_bytes: int = 32 * MIB  # of one insert, unless a single request is larger
     receive_seconds: float = 30  # for an HTTP body to arrive, so that stalled senders give their room back
     nesting: int = MAX_DEPTH  # of lists and maps in one value; no more than the default
 

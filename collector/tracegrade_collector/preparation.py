@@ -26,6 +26,7 @@ from tracegrade_collector.survey import measure, survey
 
 _LONGEST_SERVICE_NAME = 200
 _SEARCHED_TOGETHER = 16
+_CHAT_SPAN_BYTES = 2000  # below it, looking for repeats costs more than it spares
 _USUAL_LIMITS = Limits()
 
 _Flatten = Callable[[Iterable[KeyValue]], None]
@@ -43,7 +44,7 @@ class Prepared:
 def prepare(body: bytes, redactor: Redactor, limits: Limits = _USUAL_LIMITS) -> Prepared:
     """Takes a trace request in protobuf. Raises DecodeError or TooLarge."""
     spans, weight = measure(body, limits.row_bytes)
-    if redactor.may_hold_secret(body):
+    if redactor.may_hold_secret(body, is_repetitive=len(body) > spans * _CHAT_SPAN_BYTES):
         body = _redacted(body, redactor)
         spans, weight = measure(body, limits.row_bytes)
     if _is_ready(body, spans, redactor):

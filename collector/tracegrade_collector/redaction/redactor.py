@@ -7,6 +7,7 @@ from tracegrade_collector.redaction.attributes import AttributeHider, attribute_
 from tracegrade_collector.redaction.credentials import HINTS, CredentialRedactor
 from tracegrade_collector.redaction.personal import PersonalRedactor
 from tracegrade_collector.redaction.prefilter import prefilter
+from tracegrade_collector.redaction.repeats import without_repeats
 from tracegrade_collector.redaction.text import TextRedactor
 from tracegrade_schemas.secrets import BUILT_IN, KINDS, NOTHING_PERSONAL, Personal
 
@@ -29,17 +30,19 @@ class Redactor:
         """Replaces the patterns that apply beside the built-in ones. Safe while requests are being redacted."""
         text = TextRedactor(self._key, patterns)
         more = [hint for part in (self._personal, self._hider) if part for hint in part.hints]
-        self._may_hold = prefilter([*(pattern for _, pattern in BUILT_IN), *HINTS, *patterns, *more])
-        self._text = text
+        may_hold = prefilter([*(pattern for _, pattern in BUILT_IN), *HINTS, *patterns, *more])
+        # A user's own pattern can be of any length, and so needs every byte.
+        self._may_hold_in_chat = may_hold if patterns or more else lambda data: may_hold(without_repeats(data))
+        self._may_hold, self._text = may_hold, text
 
     @property
     def has_own_patterns(self) -> bool:
         """No built-in secret is a number or spans the members of a map; a policy's may, and a card is a number."""
         return self._text.has_own_patterns or self._matches_numbers
 
-    def may_hold_secret(self, data: bytes) -> bool:
+    def may_hold_secret(self, data: bytes, *, is_repetitive: bool = False) -> bool:
         """A quick test of text or of serialized protobuf, which is never wrongly false."""
-        return self._may_hold(data)
+        return self._may_hold_in_chat(data) if is_repetitive else self._may_hold(data)
 
     def redact_text(self, text: str) -> str:
         return self._redact_bytes(text.encode()).decode(errors="replace")

@@ -13,6 +13,7 @@ from clickhouse_connect.driver.binding import format_bind_value, format_str
 Parameters = Mapping[str, Any] | None
 
 LONGEST_PARAMETER_BYTES = 1024
+_NEEDS_ESCAPE = re.compile(r"[^\w/-]", re.ASCII)
 _PLACEHOLDER = re.compile(r"\{(?P<name>\w+):(?P<type>[^{}]+)\}")
 
 
@@ -37,4 +38,9 @@ def _text(value: Any) -> bytes:
     """What CAST turns into the value."""
     if isinstance(value, bytes):
         return value
+    if isinstance(value, list) and (kinds := set(map(type, value))) in ({str}, {int}):  # ids, by the thousand
+        if kinds == {int}:
+            return str(value).encode()
+        if not _NEEDS_ESCAPE.search("".join(value)):
+            return "['{}']".format("','".join(value)).encode()
     return (value if isinstance(value, str) else str(format_bind_value(value))).encode()

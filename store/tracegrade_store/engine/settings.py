@@ -14,6 +14,14 @@ _EVERYWHERE: Settings = {
     "output_format_json_quote_64bit_integers": 0,
     "session_timezone": "UTC",
 }
+_EMBEDDED: Settings = {
+    # Its queries are small, and handing their work to other threads or to a compiler costs more than the work.
+    "local_filesystem_read_method": "pread",
+    "load_marks_asynchronously": 0,
+    "compile_aggregate_expressions": 0,
+    "compile_expressions": 0,
+    "compile_sort_description": 0,
+}
 _ON_A_SERVER: Settings = {
     # An answer is current and whole, or it is an error.
     "select_sequential_consistency": 1,
@@ -55,4 +63,4 @@ FOR_SOME_CALLS = frozenset(
 
 
 def usual_settings(*, is_embedded: bool, is_cluster: bool) -> Settings:
-    return {**_EVERYWHERE, **({} if is_embedded else _ON_A_SERVER), **(_ON_A_CLUSTER if is_cluster else {})}
+    return {**_EVERYWHERE, **(_EMBEDDED if is_embedded else _ON_A_SERVER), **(_ON_A_CLUSTER if is_cluster else {})}

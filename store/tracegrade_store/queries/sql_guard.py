@@ -43,15 +43,11 @@ _OTHERS = (
     "formatReadableQuantity,formatReadableSize,formatReadableTimeDelta,identity,ignore,materialize,parseTimeDelta,"
     "rowNumberInAllBlocks,toTypeName,transform,version"
 )
-_OFF_LIMITS = """
-WITH allowed AS (
-    SELECT name FROM system.functions
-    WHERE origin = 'System'
-        AND (is_aggregate OR has(splitByChar(',', {families:String}), categories)
-            OR has(splitByChar(',', {others:String}), name))
-)
-SELECT lower(name) FROM system.functions WHERE name NOT IN allowed AND alias_to NOT IN allowed
-UNION ALL SELECT lower(name) FROM system.table_functions WHERE name NOT IN allowed
+_FUNCTIONS = """
+SELECT name, alias_to, origin = 'System' AND (
+    is_aggregate OR has(splitByChar(',', {families:String}), categories) OR has(splitByChar(',', {others:String}), name)
+) FROM system.functions
+UNION ALL SELECT name, '', false FROM system.table_functions
 """
 
 
@@ -111,7 +107,9 @@ def checked(db: Database, client: Session, query: str, *, is_filtered: bool = Fa
 
 @lru_cache(maxsize=1)
 def _functions_off_limits(db: Database) -> set[str]:
-    return {name for (name,) in db.rows(_OFF_LIMITS, {"families": _FAMILIES, "others": _OTHERS})} - _TABLE_FUNCTIONS
+    functions = db.rows(_FUNCTIONS, {"families": _FAMILIES, "others": _OTHERS})
+    allowed = {name for name, _, is_allowed in functions if is_allowed}
+    return {name.lower() for name, alias_to, _ in functions if allowed.isdisjoint((name, alias_to))} - _TABLE_FUNCTIONS
 
 
 def _parse(client: Session, statement: str) -> _Node:

@@ -1,12 +1,12 @@
 """Finds the runs of conversations, and the places of the turns that are gone."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from tracegrade_store.engine.database import Database
 from tracegrade_store.verdicts.reading import Status
-from tracegrade_store.verdicts.run_states import RunState, states_of
+from tracegrade_store.verdicts.run_states import RunState, current_states
 from tracegrade_store.verdicts.turns import Place
 
 _MOST_KEYS = 8000  # read for one id, however many of them are stale
@@ -73,7 +73,9 @@ def runs_of_user(db: Database, conversation_id: str, tenant: str, user: str, lim
     return [ConversationRun(*row) for row in rows]
 
 
-def first_turns(db: Database, places: Collection[Place], by: Literal["turn", "speaker"], most: int) -> FirstTurns:
+def first_turns(
+    db: Database, places: Collection[Place], by: Literal["turn", "speaker"], most: int, known: Mapping[str, RunState]
+) -> FirstTurns:
     """At least the first `most` turns of each place's conversation, or of its speaker."""
     column = "conversation" if by == "turn" else "speaker"
     keys: set[int] = {getattr(place, column) for place in places}
@@ -96,8 +98,10 @@ def first_turns(db: Database, places: Collection[Place], by: Literal["turn", "sp
         )
         found.gone.update({Place(row[3], row[4], row[1]): row[5] for row in rows if not row[2]})
         run_ids = [*{row[2] for row in rows if row[2]} - found.states.keys()]
-        found.states.update({state.run_id: state for state in states_of(db, run_ids) if state.turn})
-        listed = Counter((key, bool(run_id)) for key, _, run_id, *_ in rows)
+        found.states.update({state.run_id: state for state in current_states(db, run_ids, known) if state.turn})
+        listed = Counter([(row[0], bool(row[2])) for row in rows])
+        if limit not in listed.values():
+            break
         current = Counter(
             key
             for key, started_ns, run_id in {row[:3] for row in rows}

@@ -1,6 +1,6 @@
 """Each run's current state, as the worker reads and writes it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -76,7 +76,7 @@ def _states(db: Database, where: str, **parameters: Any) -> list[RunState]:
     return [
         RunState(
             run_id, revision, state, result, tuple(traces), digest, conclusion, received, published, settles,
-            _EFFECTS.validate_json(effects), turn_from(*turn), edition, is_given_up,
+            () if effects == "[]" else _EFFECTS.validate_json(effects), turn_from(*turn), edition, is_given_up,
         )
         for (
             run_id, revision, state, result, traces, digest, conclusion, received, published, settles, effects,
@@ -87,6 +87,19 @@ def _states(db: Database, where: str, **parameters: Any) -> list[RunState]:
 
 def states_of(db: Database, run_ids: Collection[str]) -> list[RunState]:
     return _states(db, "run_id IN {ids:Array(String)}", ids=list(run_ids)) if run_ids else []
+
+
+def current_states(db: Database, run_ids: Collection[str], known: Mapping[str, RunState]) -> list[RunState]:
+    """As `states_of`. It reads only the revision of one that is known, unless that has changed."""
+    if not (asked := [run_id for run_id in run_ids if run_id in known]):
+        return states_of(db, run_ids)
+    rows = db.rows(
+        "SELECT run_id, max(revision), argMax(digest, revision) FROM run_states"
+        " PREWHERE run_id IN {ids:Array(String)} GROUP BY run_id SETTINGS max_threads = 1",
+        {"ids": asked},
+    )
+    same = [s for run_id, revision, digest in rows if (s := known[run_id]).revision == revision and s.digest == digest]
+    return same + states_of(db, set(run_ids).difference([state.run_id for state in same]))
 
 
 def states_of_traces(db: Database, trace_ids: Collection[str]) -> list[RunState]:
@@ -174,7 +187,7 @@ def _effect_row(state: RunState, key: EffectKey) -> dict[str, Any]:
 def _insert(db: Database, table: str, rows: list[dict[str, Any]]) -> None:
     if rows:
         with db.client(_INSERT_SETTINGS) as client:
-            client.raw_insert(table, insert_block=b"\n".join(map(orjson.dumps, rows)), fmt="JSONEachRow")
+            client.raw_insert(table, insert_block=orjson.dumps(rows), fmt="JSONEachRow")
 
 
 def _keys(state: RunState) -> Iterator[tuple[str, str]]:
@@ -199,7 +212,7 @@ def _row(change: Change) -> dict[str, Any]:
         "received_at": _time(state.received_ns),
         "published_at": _time(state.published_ns),
         "settles_at": _time(state.settles_ns),
-        "effects": _EFFECTS.dump_json(state.effects).decode(),
+        "effects": _EFFECTS.dump_json(state.effects).decode() if state.effects else "[]",
         "body": change.body,
         "edition": state.edition,
         "is_given_up": state.is_given_up,
@@ -216,6 +229,7 @@ def _int64(number: int | None) -> int | None:
     return number if number is not None and abs(number) <= INT64_MAX else None
 
 
+@lru_cache(maxsize=256)
 def _time(nanoseconds: int | None) -> str | None:
     if nanoseconds is None:
         return None

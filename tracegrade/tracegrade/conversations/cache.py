@@ -2,6 +2,7 @@
 
 import time
 from collections import OrderedDict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tracegrade.conversations.places import place_of
@@ -32,6 +33,8 @@ class TurnCache:
     def __init__(self) -> None:
         self._entries: OrderedDict[str, tuple[Loaded, float]] = OrderedDict()
         self._size = 0
+        self.states: dict[str, RunState] = {}
+        """Of the turns in it, as they were last read or were to be written. Only the store can say which hold."""
 
     def get(self, state: RunState) -> Loaded | None:
         """Only the version that the store has graded."""
@@ -51,9 +54,13 @@ class TurnCache:
         self._entries[loaded.run.id] = loaded, time.monotonic()
         self._size += loaded.size
 
+    def note(self, states: Iterable[RunState]) -> None:
+        self.states.update({state.run_id: state for state in states if state.turn and state.run_id in self._entries})
+
     def trim(self) -> None:
         oldest = time.monotonic() - IDLE_SECONDS
         while self._entries and (self._size > CACHED_SPANS or next(iter(self._entries.values()))[1] < oldest):
             loaded, _ = self._entries.popitem(last=False)[1]
             loaded.run.reading = None  # they refer to each other
             self._size -= loaded.size
+            self.states.pop(loaded.run.id, None)

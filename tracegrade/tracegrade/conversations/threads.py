@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from itertools import accumulate
+from functools import cached_property
 from typing import NamedTuple
 
 from tracegrade.conversations.places import moved
 from tracegrade_graders import TurnHeader
-from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, STRAY, Apart
+from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, STRAY, Apart, threads_of
 from tracegrade_graders.runs.strays import threads_with_strays
 from tracegrade_store.engine.database import Database
 from tracegrade_store.verdicts.conversations import Stray, claims_on, first_turns, strays_in
@@ -29,8 +29,11 @@ class Thread:
         self.members, self.apart = members, apart
         # A turn that goes keeps its mark, so that its going regrades no other. Python hashes numbers alike everywhere.
         self._marks = [(turn.place.started_ns, turn.spans) for _, turn in members]
-        self._earlier = list(accumulate(self._marks, _chained, initial=apart.value if apart else 0))
-        self._later = list(accumulate(reversed(self._marks), _chained, initial=0))[::-1]
+        self._earlier = _chain(self._marks, apart.value if apart else 0)
+
+    @cached_property
+    def _later(self) -> list[int]:
+        return _chain(self._marks[::-1], 0)[::-1]
 
     def context(self, position: int, turn: StoredTurn, *, awaits_next: bool) -> int:
         """A digest of all the turns that this one's verdict can depend on."""
@@ -38,7 +41,10 @@ class Thread:
 
     def is_current(self, position: int, turn: StoredTurn) -> bool:
         """Only its digest tells whether a stored turn awaited the next."""
-        return any(turn.context == self.context(position, turn, awaits_next=awaits) for awaits in (False, True))
+        before, after = divmod(turn.context, _HALF)
+        return before == self._earlier[position] % _HALF and (
+            after == self._after(position, turn, False) % _HALF or after == self._after(position, turn, True) % _HALF
+        )
 
     def _after(self, position: int, turn: StoredTurn, awaits_next: bool) -> int:
         if turn.is_open:
@@ -49,7 +55,7 @@ class Thread:
         if turn.is_paused:
             end = max(end, position + 1 + MOST_TURNS_PAUSED)
         # A stray next to it leaves it in doubt.
-        if awaits_next or any(header.run_id == STRAY for header, _ in self.members[position + 1 : position + 2]):
+        if awaits_next or (position + 1 < len(self.members) and self.members[position + 1].header.run_id == STRAY):
             return hash(tuple(self._marks[position + 1 : max(end, position + 2)]))
         return hash((0, *self._marks[position + 1 : end]))
 
@@ -57,8 +63,14 @@ class Thread:
 class StoredThreads:
     """The threads that have or had a turn at these places. `in_hand` stands in for what is stored of some runs."""
 
-    def __init__(self, db: Database, places: Collection[Place], in_hand: Mapping[str, StoredTurn | None]) -> None:
-        self._in_hand = in_hand
+    def __init__(
+        self,
+        db: Database,
+        places: Collection[Place],
+        in_hand: Mapping[str, StoredTurn | None],
+        known: Mapping[str, RunState] | None = None,
+    ) -> None:
+        self._in_hand, self._known = in_hand, known or {}
         self.positions: dict[str, tuple[Thread, int]] = {}
         self.states: dict[str, RunState] = {}
         self._gone: dict[Place, int] = {}
@@ -74,8 +86,7 @@ class StoredThreads:
         for conversation, members in found.items():
             looser = [stray for each in members[0].turn.looser for stray in strays[each]]
             for thread in _threads(members, conversation in claimed, looser):
-                speakers = (turn.place.speaker for _, turn in thread.members)
-                if conversation not in self._cut or self._speakers.issuperset(speakers):
+                if conversation not in self._cut or self._speakers >= {t.place.speaker for _, t in thread.members}:
                     self.positions |= {each.header.run_id: (thread, at) for at, each in enumerate(thread.members)}
 
     def outdated(self) -> list[RunState]:
@@ -90,10 +101,10 @@ class StoredThreads:
     def _read(self, db: Database, places: Collection[Place]) -> dict[int, list[Member]]:
         # Those in hand can push as many others out of a thread, or let them in.
         most = MOST_TURNS + 1 + max(Counter(place.conversation for place in places).values(), default=0)
-        states, gone, cut = first_turns(db, places, "turn", most)
+        states, gone, cut = first_turns(db, places, "turn", most, self._known)
         self.states, self._gone, self._cut = self.states | states, self._gone | gone, self._cut | cut
         whole = {place for place in (*places, *self._first_named(cut)) if place.speaker and place.conversation in cut}
-        states, gone, _ = first_turns(db, whole, "speaker", most)
+        states, gone, _ = first_turns(db, whole, "speaker", most, self._known)
         self.states, self._gone = self.states | states, self._gone | gone
         self._speakers.update(place.speaker for place in whole)
         return self._members(self._in_hand)
@@ -161,13 +172,17 @@ def _threads(members: list[Member], is_claimed: bool, looser: list[Stray]) -> It
         at = header.started_ns
         return Member(header, StoredTurn(name, Place(conversation, 0, at), 0, Extent(at, at)))
 
-    joined, apart = threads_with_strays(by_header, lambda _: is_claimed, lambda _: strays)
+    if strays or any(header.is_stray for header in by_header):
+        joined, apart = threads_with_strays(by_header, lambda _: is_claimed, lambda _: strays)
+    else:
+        joined, apart = threads_of(by_header)
     yield from (Thread([by_header.get(header) or stand_in(header) for header in headers]) for headers in joined)
     yield from (Thread([by_header[header]], why) for header, why in apart.items())
 
 
-def _chained(digest: int, mark: tuple[int, int]) -> int:
-    return hash((digest, mark))
+def _chain(marks: list[tuple[int, int]], digest: int) -> list[int]:
+    """For each number of marks, a digest of so many."""
+    return [digest, *[digest := hash((digest, mark)) for mark in marks]]
 
 
 def _may_overlap(own: Extent, later: Extent) -> bool:

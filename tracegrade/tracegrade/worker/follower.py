@@ -16,6 +16,13 @@ class Arrivals(NamedTuple):
     spans_per_trace: float
 
 
+class Room(NamedTuple):
+    """What the next batch can take. Finding out whose traces they are costs a read of their attributes."""
+
+    traces: int = 0
+    spans: float = 0
+
+
 class Follower:
     """An insert is stamped before it commits, so it can show up behind a later one from another collector.
 
@@ -60,19 +67,19 @@ class Follower:
         self.newest_ns = max([self.newest_ns, *self.cursors.values()])
         self.slices = slices
 
-    def take(self, most_spans: int, sort_above: int) -> Arrivals | None:
-        """The traces of the next inserts that have any in its slices. Over `sort_above` spans, they are by tenant."""
+    def take(self, most_spans: int, room: Room) -> Arrivals | None:
+        """The traces of the next inserts that have any in its slices. They are by tenant unless all fit the room."""
         # Never past the newest insert seen: one that hangs through an outage commits long after its stamp.
         reached_ns = min(self.newest_ns, self.taken_until_ns - self._lookback_ns)
         self.cursors = {number: max(cursor, reached_ns) for number, cursor in self.cursors.items()}
         if not self._waiting:
             self._poll()
         while self._waiting:
-            if arrivals := self._take_inserts(most_spans, sort_above):
+            if arrivals := self._take_inserts(most_spans, room):
                 return arrivals
         return None
 
-    def _take_inserts(self, most_spans: int, sort_above: int) -> Arrivals | None:
+    def _take_inserts(self, most_spans: int, room: Room) -> Arrivals | None:
         inserts: dict[int, int] = {}
         for arrived_ns, spans in self._waiting:
             most_spans -= spans
@@ -81,7 +88,9 @@ class Follower:
             inserts[arrived_ns] = spans
         slices = {number for insert in inserts.items() for number in self._untaken(*insert)}
         own_spans = sum(inserts.values()) * len(slices) / SLICES
-        traces = traces_of_inserts(self._db, inserts, slices, by_tenant=own_spans > sort_above) if slices else {}
+        traces = traces_of_inserts(self._db, inserts, slices, by_tenant=own_spans > room.spans) if slices else {}
+        if own_spans <= room.spans and len(traces.get("", ())) > room.traces:
+            traces = traces_of_inserts(self._db, inserts, slices, by_tenant=True)
         for arrived_ns, spans in inserts.items():
             self._waiting.popleft()
             self._seen[arrived_ns] = (spans, self.slices)

@@ -16,7 +16,7 @@ from tracegrade.worker.contested import Contested
 from tracegrade.worker.coordinator import NotOwner
 from tracegrade.worker.crew import Crew
 from tracegrade.worker.editions import Editions
-from tracegrade.worker.follower import Follower
+from tracegrade.worker.follower import Follower, Room
 from tracegrade.worker.grader import Grader
 from tracegrade.worker.lanes import Piece
 from tracegrade.worker.large_runs import LargeRuns
@@ -226,7 +226,8 @@ class Worker:
         for _ in range(TAKES_PER_ROUND):
             if self._backlog.is_full:
                 break
-            if arrivals := self._follower.take(SPANS_PER_TAKE, sort_above=0 if self._backlog else BATCH_SPANS // 10):
+            room = Room() if self._backlog else Room(BATCH_TRACES, 0.8 * BATCH_SPANS)
+            if arrivals := self._follower.take(SPANS_PER_TAKE, room):
                 self._backlog.add(arrivals, self._follower.position_ns)
             if not self._follower.has_more:
                 break

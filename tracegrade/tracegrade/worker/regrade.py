@@ -102,7 +102,7 @@ class Regrade:
         try:
             self._grade(trace_ids)
         finally:
-            self._turns.release()
+            self._turns.release(each.state for each in self._plan.spent.values())
         self._plan.touched |= {place.conversation for place in self._plan.places}
         return self._plan
 

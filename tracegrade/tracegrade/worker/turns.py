@@ -32,7 +32,8 @@ class TurnsInHand:
         self, db: Database, rulebook: Rulebook, settings: Settings, cache: TurnCache | None, now_ns: int
     ) -> None:
         self._db, self._rulebook, self._settle, self._now_ns = db, rulebook, settings.settle, now_ns
-        self._joiner = Joiner(db, settings, cache)
+        self._joiner, self._cache = Joiner(db, settings, cache), cache
+        self._read: list[RunState] = []
         self._spans: list[list[Span]] = []
         self._outlines: dict[str, StoredTurn] = {}
         self._turns: dict[str, StoredTurn | None] = {}
@@ -67,7 +68,8 @@ class TurnsInHand:
         self.places |= {moved(place, each) for place in strays for each in claims.get(place.conversation, ())}
         if not self.places:
             return []
-        threads = StoredThreads(self._db, self.places, self._turns)
+        threads = StoredThreads(self._db, self.places, self._turns, self._cache.states if self._cache else None)
+        self._read += threads.states.values()
         outdated = [*self._due(threads)]
         run_ids = {run.id for run in runs if run.header} | {state.run_id for state in outdated}
         self._joiner.join(threads, run_ids)
@@ -99,8 +101,10 @@ class TurnsInHand:
             )
         return turn
 
-    def release(self) -> None:
+    def release(self, planned: Iterable[RunState]) -> None:
         self._joiner.release()
+        if self._cache:
+            self._cache.note([*self._read, *planned])
 
     def _due(self, threads: StoredThreads) -> Iterator[RunState]:
         """In a shuffled backlog, each batch would regrade a long thread whole. Any one turn brings back the rest."""
