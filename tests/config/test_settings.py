@@ -7,6 +7,7 @@ import pytest
 from support.command import tracegrade
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings, load_settings
+from tracegrade.config.zookeeper import Address
 
 
 @pytest.fixture(autouse=True)
@@ -65,6 +66,8 @@ def test_a_file_saved_on_windows_and_typed_loosely_reads_the_same():
         ("alerts: {url: 'http://h', secret: hunter2-hunter2-hunter2-hunter2}", "the `secret` is not base64"),
         ("settle: .nan", "tracegrade.yaml:1: settle: expected a duration"),
         ("zookeeper: zk://keeper:9181", "tracegrade.yaml:1: zookeeper: expected host:port"),
+        ("zookeeper: me:hunter2@keeper:port", "tracegrade.yaml:1: zookeeper: expected host:port"),
+        ("zookeeper: tls://me:hunter2@keeper?ca=none.pem", "zookeeper: the file after `ca=` does not exist"),
         ("zookeeper: keeper:99999", "tracegrade.yaml:1: zookeeper: expected host:port"),
         ("roles: [judge]", "tracegrade.yaml:1: roles: input should be 'collector', 'worker' or 'api'"),
         ("clickhouse: u:hunter2@db:8123", "tracegrade.yaml:1: clickhouse: expected a URL"),
@@ -132,4 +135,11 @@ def test_a_no_break_space_is_named(tmp_path):
 
 @pytest.mark.parametrize("typed", ["a:2181,b/prod", " a:2181, b/prod/ ", ["a:2181", "b/prod"]])
 def test_a_coordinators_servers_may_be_typed_in_any_usual_way(typed):
-    assert Settings(zookeeper=typed).zookeeper == "a:2181,b/prod"
+    assert Settings(zookeeper=typed).zookeeper == Address("a:2181,b", "/prod")
+
+
+@pytest.mark.parametrize("password", ["hunter2:@/?, x", "hunter2%3A%40%2F%3F%2C%20x"])
+def test_a_coordinators_password_may_hold_anything_and_is_not_shown(password):
+    settings = Settings(zookeeper=f"TLS://me:{password}@a:2281,[::1]:2281")
+    assert settings.zookeeper == Address("a:2281,[::1]:2281", login="me:hunter2:@/?, x", has_tls=True)
+    assert "hunter2" not in repr(settings)

@@ -73,7 +73,7 @@ def test_a_user_leaves_every_table_and_the_others_stay_as_they_were(any_database
     send(db, [no_run.span("GET /me", {"enduser.id": user})])
     insert_payloads(db, {run.trace_id: user.encode()}, "", time.time_ns(), 10**12)
     remark_on(db, f"it's {user}", run.trace_id)
-    note_write(db, Write("worker", 1, False, [Row(f"it's {user}", 1, [run.trace_id], time.time_ns())]))
+    note_write(db, Write("worker", 1, [Row(f"it's {user}", [run.trace_id], time.time_ns())]))
 
     counted = rows_in(db, select(db, SETTINGS, None, user))
     assert +counted == {name: counted[name] for name in before.keys() - {"rejected_spans"}}

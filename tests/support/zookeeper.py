@@ -17,7 +17,7 @@ LONGEST_SESSION_MS = 4000  # it grants no more, so that a lost worker is soon mi
 
 
 class ZooKeeper:
-    def __init__(self, folder):
+    def __init__(self, folder, more_settings=()):
         if not JAR.exists():
             (pytest.fail if os.environ.get("TRACEGRADE_TEST_REQUIRE_ALL") == "1" else pytest.skip)("needs zookeeper")
         with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -25,6 +25,7 @@ class ZooKeeper:
         self.address, self._data, self._config = f"127.0.0.1:{self.port}", folder / "data", folder / "zoo.cfg"
         settings = {"dataDir": self._data, "clientPortAddress": "127.0.0.1", "clientPort": self.port, "tickTime": 200}
         settings |= {"maxSessionTimeout": LONGEST_SESSION_MS, "admin.enableServer": "false", "forceSync": "no"}
+        settings.update(more_settings)
         self._config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
 
     def __enter__(self):

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -24,10 +24,14 @@ from support.stores import graded, paying, send, statuses
 from tracegrade.common import cores
 from tracegrade.config.settings import Settings
 from tracegrade.worker import batches, checkpoint, children, crew, loop
+from tracegrade.worker.claims import digest_of
+from tracegrade.worker.coordinator import SHARED, Session
 from tracegrade.worker.grader import Grader
 from tracegrade.worker.lanes import id_sources
 from tracegrade.worker.loop import Worker
+from tracegrade_schemas.verdict import TaskKey
 from tracegrade_store.engine.database import StoreUnavailable
+from tracegrade_store.workers.fleet import store_name
 from tracegrade_store.workers.relay import Read
 from tracegrade_store.workers.stated_ids import stated_ids
 
@@ -74,8 +78,8 @@ def child_processes(pid=None):
 
 
 @contextmanager
-def working(db, rules=lambda: SHOP):
-    worker = Worker(db, rules, SETTINGS)
+def working(db, rules=lambda: SHOP, settings=SETTINGS):
+    worker = Worker(db, rules, settings)
     thread = threading.Thread(target=worker.run)
     thread.start()
     try:
@@ -125,6 +129,20 @@ def test_conversations_and_tasks_keep_to_a_child_and_end_as_in_a_file(any_databa
     assert {each.verdict for each in from_file(runs).values()} >= {"PASS", "FAIL"}
     assert graded_by == {"children": len(runs)}
     assert not child_processes()
+
+
+def test_a_child_claims_its_subjects_and_waits_for_another_workers(database, graded_by, zookeeper):
+    settings = Settings(settle=0, redaction_key="k" * 32, clickhouse="http://shared", zookeeper=zookeeper.address)
+    send(database, spans_of(runs := [*deliveries(), *chats(3)]))
+    with closing(Session(settings.zookeeper, store_name(database))) as other:
+        ticket = other.enqueue([digest_of(TaskKey("", "T-0", "").loosest) & ~SHARED])
+        with working(database, settings=settings) as worker:
+            wait_until(lambda: len(statuses(database)) >= len(runs) - 3, 120)
+            assert statuses(database).keys() == {run.trace_id for run in runs[3:]}
+            other.withdraw(ticket)
+            caught_up(worker)
+    assert stored(database) == from_file(runs)
+    assert graded_by["children"] >= len(runs) - 3
 
 
 def test_plans_that_meet_unforeseen_are_made_again(database, graded_by, monkeypatch):

@@ -173,6 +173,8 @@ def test_two_workers_that_race_do_not_both_pass(db, monkeypatch, zookeeper, requ
 
     monkeypatch.setattr(Grader, "commit", after_the_other)
     graded(db, workers[slow])
+    for worker in workers * 2:
+        graded(db, worker)
     assert [statuses(db)[run.trace_id] for run in runs] == ["PASS", "FAIL"]
 
 

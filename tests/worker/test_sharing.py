@@ -2,21 +2,36 @@
 
 import json
 import math
+import random
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import pytest
 
 from support.chats import check, from_file, pay, stored, turn
 from support.oracles import POLICY, claim, web_server
-from support.runs import SHOP, SHOP_POLICY, rulebook
+from support.runs import OMIT, SHOP, SHOP_POLICY, RunBuilder, rulebook
 from support.server import wait_until
+from support.spending import DAILY, graded_together, limited, refunding
+from support.stores import statuses
 from support.traffic import deliveries, encoded, paid, resumed
 from support.zookeeper import ZooKeeper
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
-from tracegrade.worker import admission, checkpoint, coordinator, fence, ownership, regrade, retries, writer
+from tracegrade.worker import (
+    accounts,
+    admission,
+    checkpoint,
+    coordinator,
+    fence,
+    holds,
+    ownership,
+    retries,
+    span_source,
+    writer,
+)
 from tracegrade.worker.coordinator import NotOwner
 from tracegrade.worker.fleet import Fleet
 from tracegrade.worker.grader import Grader
@@ -27,9 +42,12 @@ from tracegrade_collector.redaction import Redactor
 from tracegrade_graders import assemble, grade
 from tracegrade_store.engine.database import Database, StoreUnavailable
 from tracegrade_store.spans.intake import insert_requests
+from tracegrade_store.verdicts import effect_keys, run_states
 from tracegrade_store.verdicts.reading import stored_verdict
-from tracegrade_store.workers.fleet import heartbeats, live_workers, save_heartbeat
+from tracegrade_store.workers.fleet import Request, heartbeats, live_workers, save_heartbeat, save_requests
 from tracegrade_store.workers.worker_state import ALL_SLICES, load_cursor, slice_of
+
+LIMITED = limited(DAILY)
 
 
 class Rig:
@@ -72,20 +90,22 @@ class Rig:
         return stored and stored.status
 
     def before_next_write(self, meanwhile):
-        """The next worker to step reads, then this happens, and then it asks for its turn to write."""
-        self._before_next(Grader, "commit", meanwhile)
+        """The next worker to step reads, then this happens, and then it writes."""
+        self.before_next(Grader, "commit", meanwhile)
 
-    def within_next_write(self, meanwhile):
-        """The next worker to step has passed every check, then this happens, and then its rows arrive."""
-        self._before_next(writer, "write_changes", meanwhile)
+    def race(self, slow, fast):
+        """The fast one does all that it can between the slow one's reading and its write."""
+        self.before_next_write(lambda: self.work(fast))
+        slow.step()
+        self.work()
 
-    def _before_next(self, owner, name, meanwhile):
+    def before_next(self, owner, name, meanwhile):
         real = getattr(owner, name)
 
         def late(*arguments):
             self.patch.setattr(owner, name, real)
             meanwhile()
-            real(*arguments)
+            return real(*arguments)
 
         self.patch.setattr(owner, name, late)
 
@@ -111,6 +131,7 @@ def rig(store, monkeypatch, zookeeper):
         store.command(f"TRUNCATE TABLE {table}")
     monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0)
     monkeypatch.setattr(ownership, "REFRESH_SECONDS", 0)
+    monkeypatch.setattr(coordinator, "PATIENCE_SECONDS", 0)
     yield (rig := Rig(store, monkeypatch, zookeeper.address))
     for worker in rig.workers:
         worker._ownership._leave()
@@ -127,8 +148,8 @@ def test_each_slice_has_one_owner_and_a_new_worker_only_takes():
 def test_workers_split_the_runs_and_none_is_graded_twice(rig, monkeypatch):
     pair = rig.pair()
     runs = [run for _ in range(5) for run in split(lambda: (paid(), paid()), *pair)]
-    loaded, load = [], regrade.load_spans
-    monkeypatch.setattr(regrade, "load_spans", lambda db, ids, *rest: loaded.extend(ids) or load(db, ids, *rest))
+    loaded, load = [], span_source.load_spans
+    monkeypatch.setattr(span_source, "load_spans", lambda db, ids, *rest: loaded.extend(ids) or load(db, ids, *rest))
     rig.store(*(run.spans for run in runs))
     rig.work()
     assert [worker.published for worker in pair] == [{"PASS": 5}, {"PASS": 5}]
@@ -166,8 +187,7 @@ def test_two_deliveries_graded_at_once_do_not_both_pass(rig, last):
     pair = rig.pair()
     runs = split(lambda: deliveries("T-1"), *pair)
     rig.store(*(run.spans for run in runs))
-    rig.before_next_write(lambda: rig.work(pair[1 - last]))
-    pair[last].step()
+    rig.race(pair[last], pair[1 - last])
     assert [rig.status(run) for run in runs] == ["PASS", "FAIL"]
 
 
@@ -177,8 +197,7 @@ def test_a_delivery_without_its_root_is_seen_by_one_graded_at_the_same_time(rig,
     first, second = split(lambda: deliveries("T-1"), *pair)
     first.spans[1].attributes["trajectory.task.id"] = "T-1"
     rig.store(first.spans[1:], second.spans)
-    rig.before_next_write(lambda: rig.work(pair[1 - last]))
-    pair[last].step()
+    rig.race(pair[last], pair[1 - last])
     assert "may have made this write" in stored_verdict(rig.db, second.trace_id).body
 
 
@@ -187,9 +206,110 @@ def test_traces_of_one_run_graded_at_once_are_joined(rig, last):
     pair = rig.pair()
     traces = split(lambda: resumed("job"), *pair)
     rig.store(*(trace.spans for trace in traces))
-    rig.before_next_write(lambda: rig.work(pair[1 - last]))
-    pair[last].step()
+    rig.race(pair[last], pair[1 - last])
     assert rig.db.rows("SELECT run_id, status, length(trace_ids) FROM runs") == [("job", "PASS", 2)]
+
+
+def refunds():
+    return refunding(300), refunding(300, hour=1)
+
+
+def unnamed_refunds():
+    return refunding(300, user=OMIT), refunding(300, hour=1)
+
+
+def turns():
+    return turn(0, check, pay), turn(2, check, pay)
+
+
+@pytest.mark.parametrize(
+    ("make", "rules", "expected"),
+    [
+        (lambda: deliveries("T-1"), SHOP, "FAIL"),
+        (turns, SHOP, "FAIL"),
+        (refunds, LIMITED, "FAIL"),
+        (unnamed_refunds, LIMITED, "INCONCLUSIVE"),
+    ],
+    ids=["task", "conversation", "limit", "limit of an unknown user"],
+)
+def test_a_run_waits_while_another_worker_owns_its_subject(rig, make, rules, expected):
+    rig.rules = rules
+    owner, other = rig.pair(settle=0)
+    first, second = split(make, owner, other)
+    rig.store(first.spans)
+
+    def meanwhile():
+        rig.store(second.spans)
+        rig.work(other)
+        assert (rig.status(second), other.status().backlog) == (None, 1)
+
+    rig.before_next(writer, "write_changes", meanwhile)
+    owner.step()
+    rig.work(other)
+    assert (rig.status(second), other.published, other.status().backlog) == (expected, {expected: 1}, 0)
+
+
+def test_the_rest_of_its_batch_does_not_wait_even_under_the_same_limit(rig):
+    rig.rules = LIMITED
+    owner, other = rig.pair()
+    first, second, apart = split(lambda: (*refunds(), refunding(300, user="U-2")), owner, other, other)
+    rig.store(first.spans, second.spans, apart.spans)
+    seen = []
+    rig.before_next(writer, "write_changes", lambda: rig.work(other) or seen.extend(map(rig.status, (second, apart))))
+    owner.step()
+    assert seen == [None, "PASS"]
+
+
+def test_a_waiting_run_comes_before_the_owners_next_and_holds_the_cursor_back(rig):
+    owner, other = rig.pair()
+    task = {"attributes": {"trajectory.task.id": "T-1"}}
+    runs = first, second, third = split(
+        lambda: (*deliveries("T-1"), paid("P-3", at=99_000, **task)), owner, other, owner
+    )
+    rig.store(first.spans, second.spans, seconds_ago=300)
+    rig.store(paid().spans, seconds_ago=100)
+    rig.before_next_write(lambda: rig.work(other))
+    owner.step()
+    rig.work(owner)
+    assert time.time() - load_cursor(rig.db) / 1e9 > 300
+    rig.store(third.spans)
+    rig.work(owner)
+    assert [*map(rig.status, runs)] == ["PASS", None, None]
+    rig.work()
+    assert [*map(rig.status, runs)] == ["PASS", "FAIL", "FAIL"]
+
+
+def test_a_claim_too_large_for_one_node_holds(rig, monkeypatch):
+    monkeypatch.setattr(coordinator, "KEYS_PER_NODE", 1)
+    monkeypatch.setattr(holds, "KEYS_PER_NODE", 1)
+    pair = rig.pair()
+    runs = split(turns, *pair)
+    rig.store(*(run.spans for run in runs))
+    rig.race(*pair)
+    assert stored(rig.db) == from_file(runs)
+
+
+@pytest.mark.parametrize("patience", [0, 0.5])
+def test_three_workers_on_tangled_runs_grade_as_a_file_is_graded(rig, monkeypatch, patience):
+    monkeypatch.setattr(coordinator, "PATIENCE_SECONDS", patience)
+    rig.rules, chance = limited(DAILY, refund={"repeatable": False}), random.Random(patience)
+
+    def any_run(number):
+        task = {"trajectory.task.id": f"T-{chance.randrange(20)}"}
+        who = {"user": f"U-{(chat := chance.randrange(12)) % 6}", "chat": f"C-{chat}"}
+        return refunding(chance.choice([20, 30, 150]), hour=number, attributes=task, **who)
+
+    runs = [any_run(number) for number in range(36)]
+    expected = {run.trace_id: each.verdict for run, each in zip(runs, graded_together(rig.rules, *runs), strict=True)}
+    assert {"PASS", "FAIL"} <= set(expected.values())
+    workers = [rig.add(settle=0) for _ in range(3)]
+    rig.work()
+    chance.shuffle(runs)
+    with ThreadPoolExecutor(3) as pool:
+        for first in range(0, len(runs), 12):
+            rig.store(*(run.spans for run in runs[first : first + 12]))
+            wait_until(lambda: not any([*pool.map(lambda each: each.step() or each.status().backlog, workers)]))
+    assert statuses(rig.db) == expected and all(worker.published for worker in workers)
 
 
 @pytest.fixture(params=["session ended", "no coordinator", "coordinator's data lost"])
@@ -201,7 +321,7 @@ def overtake(request, rig, monkeypatch, tmp_path):
         elif request.param == "coordinator's data lost":
             rig.address = (own := stack.enter_context(ZooKeeper(tmp_path))).address
 
-        def overtake(stalled, meanwhile):
+        def overtake(stalled, meanwhile, at=(writer, "write_changes")):
             now = time.time_ns
 
             def taken_over():
@@ -213,7 +333,7 @@ def overtake(request, rig, monkeypatch, tmp_path):
                 rig.work(rig.add())
 
             monkeypatch.setattr(time, "time_ns", lambda: now() + 3600 * 10**9)
-            rig.within_next_write(taken_over)
+            rig.before_next(*at, taken_over)
             with suppress(NotOwner):
                 stalled.step()
             assert time.time_ns is now
@@ -248,6 +368,68 @@ def test_a_late_write_lists_no_run_that_has_turned_out_to_be_part_of_another(rig
     rig.store(run.spans[1:])
     overtake(stalled, lambda: rig.store(run.spans[:1]))
     assert rig.db.rows("SELECT run_id, status FROM runs") == [("job", "PASS")]
+
+
+@pytest.mark.parametrize("overtake", ["session ended", "no coordinator"], indirect=True)
+def test_a_late_charge_is_in_no_total(rig, overtake):
+    rig.rules = LIMITED
+    stalled, run = rig.add(settle=0), refunding(300)
+    rig.store(run.spans[:-1])  # without its root, it may be any user's
+    overtake(stalled, lambda: rig.store(run.spans[-1:]), at=(accounts, "save_measurements"))
+    others = refunding(300, hour=1, user="U-2"), refunding(300, hour=2)
+    rig.store(*(each.spans for each in others))
+    rig.work()
+    assert [*map(rig.status, others)] == ["PASS", "FAIL"]
+
+
+@pytest.mark.parametrize("overtake", ["session ended"], indirect=True)
+def test_nor_is_one_from_reading_an_earlier_run_for_a_new_limit(rig, overtake):
+    rig.rules = limited()
+    stalled, run = rig.add(settle=0), refunding(300)
+    rig.store(run.spans[:-1])
+    rig.work()
+    rig.rules = LIMITED
+    rig.store(refunding(1, hour=1, user="U-3").spans)
+    overtake(stalled, lambda: rig.store(run.spans[-1:]), at=(accounts, "save_measurements"))
+    rig.store((other := refunding(300, hour=2, user="U-2")).spans)
+    rig.work()
+    assert rig.status(other) == "PASS"
+
+
+@pytest.mark.parametrize("overtake", ["session ended"], indirect=True)
+def test_a_late_entry_hides_no_write_in_a_crowded_task(rig, overtake, monkeypatch):
+    monkeypatch.setattr(effect_keys, "MOST_RUNS", 4)
+    task = {"attributes": {"trajectory.task.id": "T-1"}}
+
+    def paying(number, invoice):
+        run = RunBuilder(f"Pay invoice {invoice}.", at=60_000 * number, **task)
+        run.checks(invoice)
+        run.pay(f"P-{number}", invoice=invoice, key=f"k-{number}")
+        run.end()
+        return run
+
+    stalled, crowd = rig.add(), [paying(number, f"I-{number}") for number in range(6)]
+    rig.store(*(run.spans for run in crowd))
+    rig.work()
+    rig.rules = limited(tools={"pay": {"effect": "read"}})
+    stalled.regrade([crowd[0].trace_id])  # under these rules it made no write, so its entries are retracted
+    insert = run_states._insert
+
+    def held_up(db, table, rows):
+        if any(row.get("variant") == effect_keys.RETRACTED for row in rows):
+            return run_states.retract(db, table, rows)
+        return insert(db, table, rows)
+
+    def back():
+        rig.rules = SHOP
+        save_requests(rig.db, [Request(1, crowd[0].trace_id)])
+
+    monkeypatch.setattr(run_states, "retract", insert, raising=False)
+    monkeypatch.setattr(run_states, "_insert", held_up)
+    overtake(stalled, back, at=(run_states, "retract"))
+    rig.store((again := paying(9, "I-0")).spans)
+    rig.work()
+    assert (rig.status(crowd[0]), rig.status(again)) == ("PASS", "FAIL")
 
 
 @pytest.mark.parametrize("has_coordinator", [True, False])
@@ -311,40 +493,6 @@ def test_a_run_that_cannot_be_stored_is_not_tried_without_a_pause(rig, monkeypat
     rig.store(bad.spans, good.spans)
     rig.work()
     assert (rig.status(bad), rig.status(good)) == ("INCONCLUSIVE", "PASS")
-
-
-@pytest.mark.parametrize("limit", ["RING", "MOST_SUBJECTS"])
-def test_a_write_that_the_log_cannot_hold_still_counts(rig, monkeypatch, limit):
-    monkeypatch.setattr(coordinator, limit, 2)
-    slow, fast = rig.pair()
-    first, again = split(lambda: deliveries("T-1"), fast, slow)
-    rig.store(again.spans)
-
-    def busy():
-        for run in (first, *split(lambda: (paid(), paid()), fast, fast)):
-            rig.store(run.spans)
-            rig.work(fast)
-
-    rig.before_next_write(busy)
-    slow.step()
-    assert rig.status(again) == "FAIL"
-
-
-def test_workers_move_on_before_the_coordinators_counters_run_out(rig, monkeypatch):
-    monkeypatch.setattr(coordinator, "LAST_VERSION", 16)
-    pair = rig.pair()
-    team, runs = pair[0]._ownership._session.team, [paid() for _ in range(8)]
-
-    def is_graded(run):
-        for worker in pair:
-            with suppress(NotOwner):
-                worker.step()
-        return rig.status(run) == "PASS"
-
-    for run in runs:
-        rig.store(run.spans)
-        wait_until(lambda run=run: is_graded(run))
-    assert team not in {each.team for each in heartbeats(rig.db) if not each.is_waiting}
 
 
 @pytest.mark.parametrize(("first", "second"), [(None, None), ("", None), (None, ""), ("", "/elsewhere")])
@@ -452,8 +600,7 @@ def test_turns_that_two_workers_grade_at_once_see_each_other(rig, order):
     runs = split(lambda: (turn(0, check, pay), turn(2, check, pay)), *pair)
     slow, fast = pair[::order]
     rig.store(*(run.spans for run in runs))
-    rig.before_next_write(lambda: rig.work(fast))
-    slow.step()
+    rig.race(slow, fast)
     assert rig.status(runs[1]) == "FAIL" and stored(rig.db) == from_file(runs)
 
 

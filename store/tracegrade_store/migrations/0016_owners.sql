@@ -4,16 +4,17 @@ ALTER TABLE worker_heartbeats ADD COLUMN IF NOT EXISTS terms UInt32;
 ALTER TABLE worker_heartbeats ADD COLUMN IF NOT EXISTS is_waiting Bool;
 ALTER TABLE worker_heartbeats ADD COLUMN IF NOT EXISTS is_temporary Bool;
 
--- The rows of `run_states` that each writer last set out to write, so that the next can fence them off.
+-- What each writer has set out to write, so that another can fence it off. A row without a run says that it is done.
 CREATE TABLE IF NOT EXISTS worker_writes (
     writer String,
     slot UInt32,
     sequence UInt64,
-    is_fence Bool,
     run_id String,
     revision UInt64,
     trace_ids Array(String),
     received_at DateTime64(9, 'UTC'),
+    keys Array(Tuple(String, String)),
+    measurement String,
     noted_at DateTime('UTC') DEFAULT now()
 )
 ENGINE = ReplacingMergeTree(sequence)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tracegrade_schemas.charges import Account, Charge, Meter, Period, Sketch
 from tracegrade_store.engine.database import Database
@@ -27,7 +27,13 @@ class Measurement(NamedTuple):
     received_ns: int
     charges: tuple[Charge, ...]
     withdrawn: tuple[Charge, ...] = ()
-    """Those that its latest change took back, so that whoever repeats the work after a crash knows of them."""
+    """Those that were taken back, so that whoever repeats the work after a crash knows of them."""
+
+    def superseding(self, other: "Measurement") -> "Measurement":
+        """Itself, withdrawing too whatever the other may have stored."""
+        kept = {(each.account, each.place) for each in self.charges}
+        gone = {(each.account, each.place): each for each in (*self.withdrawn, *other.withdrawn, *other.charges)}
+        return self._replace(withdrawn=tuple(each for place, each in gone.items() if place not in kept))
 
 
 def measurements_of(db: Database, run_ids: Collection[str]) -> dict[tuple[str, str], Measurement]:
@@ -49,6 +55,11 @@ def save_measurements(db: Database, measurements: Sequence[Measurement]) -> None
     ]
     if charges:
         db.insert("charges", charges, _CHARGE_COLUMNS)
+    note_measurements(db, measurements)
+
+
+def note_measurements(db: Database, measurements: Sequence[Measurement]) -> None:
+    """Leaves the totals as they are."""
     if rows := [(*each[:5], json.dumps(each.charges), json.dumps(each.withdrawn)) for each in measurements]:
         columns = ["run_id", "meter", "state_revision", "revision", "received_at", "charges", "withdrawn"]
         db.insert("measured_runs", rows, columns)
@@ -117,4 +128,8 @@ def expired_period(db: Database) -> Period | None:
 
 
 def _parsed(text: str) -> tuple[Charge, ...]:
-    return tuple(Charge(Account(Meter(*meter), *parts), *rest) for (meter, *parts), *rest in json.loads(text))
+    return charges_from(json.loads(text))
+
+
+def charges_from(lists: list[Any]) -> tuple[Charge, ...]:
+    return tuple(Charge(Account(Meter(*meter), *parts), *rest) for (meter, *parts), *rest in lists)

@@ -12,6 +12,7 @@ from tracegrade_schemas.verdict import Effect, TaskKey
 from tracegrade_store.engine.database import Database
 
 RETRACTED = 0
+PINNED = 2**32 - 1  # the variant of a run whose own entry a late write may have replaced
 ALIKE = 16  # runs that stand for all with the same variant
 MOST_RUNS = 200  # for one key
 
@@ -75,6 +76,7 @@ def leaders_at(db: Database, keys: Collection[str]) -> Leaders:
     )
     thinned = {key for (key, _), count in Counter(row[:2] for row in rows).items() if count == ALIKE}
     cut = {key for key, count in Counter(row[0] for row in rows).items() if count == MOST_RUNS}
+    cut |= thinned & {key for key, variant, _ in rows if variant == PINNED}  # those given may not be alike
     return Leaders({row[2] for row in rows}, thinned, cut)
 
 

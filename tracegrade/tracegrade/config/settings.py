@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from tracegrade.common.errors import UserError
@@ -17,6 +17,7 @@ from tracegrade.config.limits import LimitSettings
 from tracegrade.config.privacy import PrivacySettings, Words
 from tracegrade.config.review import ReviewSettings
 from tracegrade.config.settings_file import entries_in
+from tracegrade.config.zookeeper import Address, parse_address
 from tracegrade_schemas.aliases import parse_aliases
 from tracegrade_schemas.fields import Url, parse_duration
 
@@ -46,17 +47,6 @@ def _host(value: str) -> str:
     return value
 
 
-def _coordinator(value: Any) -> str:
-    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    hosts, slash, folder = text.strip().rstrip("/").partition("/")
-    servers = re.findall(r"[^,\s]+", hosts)
-    found = [re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d+))?", server, re.ASCII) for server in servers]
-    is_folder = not slash or re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", folder, re.ASCII)
-    if not (servers and is_folder and all(each and 0 < int(each[1] or 1) < 2**16 for each in found)):
-        raise ValueError("expected host:port, or several with commas between them, and perhaps a /path at the end")
-    return ",".join(servers) + slash + folder
-
-
 def _key(value: SecretStr) -> SecretStr:
     text = value.get_secret_value().strip("\ufeff \t\r\n")
     if not re.fullmatch(r"[!-~]+", text):
@@ -82,7 +72,7 @@ class Settings(BaseSettings, LimitSettings, PrivacySettings, AlertSettings, Revi
     http_port: Port = 4318
     grpc_port: Port = 4317
     clickhouse: Url | None = Field(None, repr=False)
-    zookeeper: Annotated[str, BeforeValidator(_coordinator)] | None = None
+    zookeeper: Annotated[Address | None, NoDecode, PlainValidator(parse_address)] = None
     roles: Annotated[frozenset[Role], NoDecode, BeforeValidator(_names)] = Field(
         frozenset({"collector", "worker", "api"}), min_length=1
     )

@@ -24,6 +24,7 @@ from tracegrade_store.totals.measurements import (
     expired_period,
     former_editions,
     measurements_of,
+    note_measurements,
     save_measurements,
     unmeasured_runs,
 )
@@ -47,6 +48,13 @@ class Spent(NamedTuple):
     charges: Sequence[Charge] = ()
 
 
+class Entries(NamedTuple):
+    """What a plan's runs add to totals."""
+
+    fresh: list[Measurement]
+    changed: list[Measurement]
+
+
 class Accounts:
     def __init__(
         self, db: Database, settings: Settings, load: Callable[[str], Rulebook | None] = lambda _: None
@@ -68,10 +76,9 @@ class Accounts:
                 stored += Windows(self._db, meter, without).read(needs)[1]
         return Totals([*stored, *charges], expired_period(self._db) if charges else None)
 
-    def write(self, spent: Mapping[str, Spent], read_ns: int, current: Rulebook, *, is_repeat: bool) -> set[str]:
-        """Call it once the runs' states are written. Gives a trace of each run that must be graded again."""
+    def entries_for(self, spent: Mapping[str, Spent], read_ns: int, current: Rulebook) -> Entries:
         if not (current.meters or any(each.rulebook and each.rulebook.meters for each in spent.values())):
-            return set()
+            return Entries([], [])
         stored = measurements_of(self._db, spent)
         fresh = [
             _measurement(state, meter.key, _kept(state, charges, meter), max(read_ns, state.revision), stored)
@@ -84,9 +91,13 @@ class Accounts:
             if spent[run_id].state.state == "retired"
         ]
         changed = [each for each in fresh if not _is_like(each, stored.get(each[:2]))]
-        self._save(changed, [each.state for each in spent.values()])
+        return Entries(fresh, self._unerased(changed, [each.state for each in spent.values()]))
+
+    def write(self, spent: Mapping[str, Spent], entries: Entries, current: Rulebook, *, is_repeat: bool) -> set[str]:
+        """Call it once the runs' states are written. Gives a trace of each run that must be graded again."""
+        save_measurements(self._db, entries.changed)
         # A crash may have come between an earlier write and its regrades, so what is unchanged counts too.
-        overtaken = self._overtaken_by(changed if is_repeat else fresh)
+        overtaken = self._overtaken_by(entries.changed if is_repeat else entries.fresh)
         if current.meters:
             live = {run_id: each for run_id, each in spent.items() if each.state.state != "retired"}
             # A late run counts, too, for those after it that are held to a limit as it was before an edit.
@@ -137,7 +148,11 @@ class Accounts:
                 charges = [*(known.charges if known else ())] or measuring.guessed.get(state.run_id, [])
             # Below the state's own revision, so as not to displace what the worker that graded it writes.
             fresh.append(_measurement(state, meter.key, _kept(state, charges, meter), state.revision - 1, stored))
-        self._save(fresh, states)
+        fresh = self._unerased(fresh, states)
+        # No fence covers this write, as the runs may be another worker's. So it first says what it may store, and
+        # whoever grades them next withdraws that.
+        note_measurements(self._db, [_intended(each, stored.get(each[:2])) for each in fresh if each.charges])
+        save_measurements(self._db, fresh)
         return self._overtaken_by(fresh)
 
     def _withdraw(self, retired: set[str]) -> set[str]:
@@ -151,11 +166,10 @@ class Accounts:
         save_measurements(self._db, fresh)
         return self._overtaken_by(fresh)
 
-    def _save(self, measurements: list[Measurement], states: list[RunState]) -> None:
-        if measurements:
-            parts = {each.run_id: [(trace, tenant_of(each.run_id)) for trace in each.trace_ids] for each in states}
-            erased = erased_among(self._db, parts)
-            save_measurements(self._db, [each for each in measurements if each.run_id not in erased])
+    def _unerased(self, measurements: list[Measurement], states: list[RunState]) -> list[Measurement]:
+        parts = {each.run_id: [(trace, tenant_of(each.run_id)) for trace in each.trace_ids] for each in states}
+        erased = erased_among(self._db, parts) if measurements else ()
+        return [each for each in measurements if each.run_id not in erased]
 
     def _overtaken_by(self, measurements: list[Measurement]) -> set[str]:
         run_ids = set()
@@ -207,12 +221,15 @@ def _measurement(
     revision: int,
     stored: Mapping[tuple[str, str], Measurement],
 ) -> Measurement:
-    withdrawn: tuple[Charge, ...] = ()
+    fresh = Measurement(state.run_id, meter, state.revision, revision, state.received_ns, charges)
     if known := stored.get((state.run_id, meter)):
-        revision, places = max(revision, known.revision + 1), {(each.account, each.place) for each in charges}
-        former = known.withdrawn if known.charges == charges else known.charges
-        withdrawn = tuple(each for each in former if (each.account, each.place) not in places)
-    return Measurement(state.run_id, meter, state.revision, revision, state.received_ns, charges, withdrawn)
+        return fresh.superseding(known)._replace(revision=max(revision, known.revision + 1))
+    return fresh
+
+
+def _intended(fresh: Measurement, known: Measurement | None) -> Measurement:
+    known = known or fresh._replace(state_revision=0, charges=())
+    return known.superseding(fresh)._replace(revision=fresh.revision - 1)
 
 
 def _is_like(fresh: Measurement, known: Measurement | None) -> bool:

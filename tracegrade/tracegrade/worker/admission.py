@@ -51,9 +51,8 @@ class Admission:
         self.beat()
         return self.is_admitted
 
-    def holds(self) -> bool:
-        """Whether no other team has begun since the last look."""
-        term = self.term
+    def holds(self, term: object) -> bool:
+        """Whether neither it nor another team has begun anew since that term."""
         return self._is_free() and self.is_admitted and term == self.term
 
     def beat(self, *, has_left: bool = False) -> None:

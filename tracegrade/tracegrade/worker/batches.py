@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from tracegrade.conversations.joining import OverBudget
+from tracegrade.worker.claims import Taken
 from tracegrade.worker.grader import Grader, is_outage
 from tracegrade.worker.large_runs import LargeRuns
 
@@ -55,6 +56,8 @@ class Batches:
         """A batch that is too large or fails comes back in halves, until the trace to blame stands alone."""
         try:
             self._grader.commit(self._grader.grade(trace_ids, BATCH_SPANS, is_hurried), position_ns)
+        except Taken as taken:
+            return [rest] if (rest := self._grader.defer(taken, position_ns)) else []
         except Exception as error:
             if is_outage(error):
                 raise

@@ -20,6 +20,7 @@ from tracegrade.config.settings import Settings
 from tracegrade.conversations.cache import TurnCache
 from tracegrade.worker.accounts import Accounts
 from tracegrade.worker.child_messages import IN_FORCE, STOP_SIGNALS, CatchUp, Failed, Order, Planned, Setup
+from tracegrade.worker.claims import Taken
 from tracegrade.worker.clashes import marks_of
 from tracegrade.worker.editions import Editions
 from tracegrade.worker.rules_of_runs import RulesOfRuns
@@ -70,7 +71,7 @@ class _Planner:
         rules = RulesOfRuns(self._rulebook, load, order.asked)
         accounts = _RelayedAccounts(self._db, self._settings, self._ask, older)
         regrade = WaitingRegrade(self._db, rules, self._settings, order.budget, self._cache, may_ask, accounts)
-        plan = regrade.plan(order.trace_ids, order.is_hurried)
+        plan = regrade.plan(order.trace_ids, order.is_hurried, self._ask if order.must_claim else None)
         editions = {run_id: older.get(each.rulebook, IN_FORCE) for run_id, each in plan.spent.items() if each.rulebook}
         bare = replace(
             plan,
@@ -104,7 +105,7 @@ def _serve(connection: Connection) -> None:
         try:
             answer: Planned | Failed = planner.plan(order)
         except Exception as error:
-            answer = Failed(error if isinstance(error, StoreError) else None)
+            answer = Failed(error if isinstance(error, StoreError | Taken) else None)
         connection.send(answer)
         del answer
 

@@ -45,6 +45,8 @@ class Order(NamedTuple):
     is_hurried: bool
     asked: frozenset[str]
     permits: Permits
+    must_claim: bool
+    """Then the child sends each list of `Want` as a request."""
     rules: Rules | None = None
     """None where they are those of the last order."""
 

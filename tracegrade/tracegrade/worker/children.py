@@ -11,6 +11,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
 from tracegrade.worker.child_messages import STOP_SIGNALS, Failed, Order, Planned, Rules, Setup
+from tracegrade.worker.claims import Taken
 from tracegrade_graders import Rulebook
 from tracegrade_store.engine.database import StoreError
 
@@ -49,7 +50,7 @@ class Child:
                 continue
             try:
                 reply = answer(message)
-            except StoreError as error:
+            except (StoreError, Taken) as error:
                 reply = error
             self._send(reply)
         if isinstance(message, Planned):

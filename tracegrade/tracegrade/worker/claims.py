@@ -1,5 +1,6 @@
 """What a plan must own before it reads or writes it: traces, runs, conversations, tasks and totals."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ class Taken(Exception):
         self.waiting, self.rest = waiting, rest
 
 
+def digest_of(subject: Hashable) -> int:
+    return int.from_bytes(hashlib.blake2b(ascii(subject).encode(), digest_size=8).digest(), signed=True)
+
+
 def of_ids(ids: Iterable[str]) -> Iterator[Want]:
     """Of traces or runs."""
     return (Want(each, (each,)) for each in ids)
@@ -43,7 +48,7 @@ def of_runs(runs: Iterable[Run]) -> Iterator[Want]:
 
 def of_states(states: Iterable[RunState]) -> Iterator[Want]:
     for state in states:
-        subjects = {state.run_id, *state.trace_ids, *(effect.task.loosest for effect in state.effects)}
+        subjects: set[Hashable] = {state.run_id, *state.trace_ids, *(effect.task.loosest for effect in state.effects)}
         if state.turn:
             subjects.update([state.turn.place.conversation], state.turn.looser)
         yield from (Want(each, state.trace_ids) for each in subjects)

@@ -1,16 +1,14 @@
 """Finds the plans that another plan of the same worker has put out of date."""
 
-from dataclasses import replace
 from weakref import WeakSet
 
+from tracegrade.worker.claims import digest_of, of_states
 from tracegrade.worker.regrade import Plan
-from tracegrade.worker.subjects import subjects_of
 
 
 def marks_of(plan: Plan, trace_ids: list[str]) -> set[int]:
     """Its traces, runs, tasks and conversations. Totals are left out, since each write reckons them again."""
-    spent = {run_id: each._replace(charges=()) for run_id, each in plan.spent.items()}
-    return subjects_of(replace(plan, spent=spent), trace_ids).written
+    return set(map(digest_of, {*plan.touched, *trace_ids, *(want.subject for want in of_states(plan.states))}))
 
 
 class Watch:

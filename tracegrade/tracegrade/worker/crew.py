@@ -18,6 +18,7 @@ from tracegrade.config.settings import Settings
 from tracegrade.worker.batches import BATCH_SPANS, Batches
 from tracegrade.worker.child_messages import Failed, Planned, Setup
 from tracegrade.worker.children import Child, Children, Lost
+from tracegrade.worker.claims import Taken
 from tracegrade.worker.grader import Delegated, Grader, is_outage
 from tracegrade.worker.lanes import Lane, Lanes, Piece, id_sources
 from tracegrade_store.engine.database import Database, StoreError
@@ -103,6 +104,8 @@ class Crew:
         """What the children had is left to the worker."""
         if self._children:
             self._children.end()
+        for job in self._jobs.values():
+            job.delegated.hold.release()
         self._left = deque(self._pieces())
         self._children, self._lanes, self._jobs = None, Lanes(0), {}
 
@@ -148,8 +151,13 @@ class Crew:
         for lane, child in zip(self._lanes.all, self._children.all if self._children else (), strict=True):
             if lane.waiting and not lane.in_hand:
                 piece = lane.take()
-                job = _Job(self._grader.delegate(piece.trace_ids, BATCH_SPANS, piece.is_hurried), Future())
-                self._jobs[lane] = job
+                try:
+                    delegated = self._grader.delegate(piece.trace_ids, BATCH_SPANS, piece.is_hurried)
+                except StoreError:
+                    lane.in_hand = None
+                    self._left.append(piece)
+                    raise
+                self._jobs[lane] = job = _Job(delegated, Future())
                 threading.Thread(target=_attend, args=[child, job], name="child", daemon=True).start()
 
     def _finish(self, lane: Lane) -> None:
@@ -157,10 +165,22 @@ class Crew:
         assert piece
         lane.in_hand = None
         self._left.append(piece)  # unless something better becomes of it
+        try:
+            self._conclude(job, lane, piece)
+        except Taken as taken:
+            self._left.pop()
+            if rest := self._grader.defer(taken, piece.position_ns):
+                lane.waiting.appendleft(piece._replace(trace_ids=rest))
+        finally:
+            job.delegated.hold.release()
+
+    def _conclude(self, job: _Job, lane: Lane, piece: Piece) -> None:
         if error := job.answer.exception():
             self._rest(f"A grading process {error if isinstance(error, Lost) else f'has failed ({error!r})'}")
         elif isinstance(answer := job.answer.result(), Planned):
             self._write(job.delegated, answer, piece)
+        elif isinstance(answer.error, Taken):
+            raise answer.error
         elif answer.error and is_outage(answer.error):
             lane.waiting.appendleft(self._left.pop())
             raise answer.error
@@ -176,7 +196,7 @@ class Crew:
         try:
             self._grader.commit(self._grader.adopt(delegated, planned), piece.position_ns)
         except Exception as error:
-            if is_outage(error):
+            if is_outage(error) or isinstance(error, Taken):
                 raise
             return  # the worker's own try will find the trace to blame
         self._left.pop()

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from tracegrade.config.settings import Settings
 from tracegrade.conversations.cache import TurnCache
 from tracegrade.worker.child_messages import IN_FORCE, CatchUp, Order, Planned
+from tracegrade.worker.claims import Taken, of_ids
 from tracegrade.worker.clashes import Watch, Watches
 from tracegrade.worker.editions import Editions
-from tracegrade.worker.ownership import Reading
+from tracegrade.worker.holds import Hold
 from tracegrade.worker.questions import Questions
 from tracegrade.worker.regrade import Plan
 from tracegrade.worker.requests import Requests
@@ -35,8 +36,7 @@ class Graded(NamedTuple):
     questions: list[Question]
     rulebook: Rulebook
     """Those that were in force."""
-    reading: Reading
-    again: "Callable[[], Graded]"
+    hold: Hold
     marks: set[int] | None = None
     """Where a child has worked them out."""
 
@@ -46,7 +46,7 @@ class Delegated(NamedTuple):
 
     order: Order
     rulebook: Rulebook
-    reading: Reading
+    hold: Hold
     watch: Watch
     answer: Callable[[object], object]
     """For the child's requests. Any thread may call it."""
@@ -71,15 +71,20 @@ class Grader:
 
     def grade(self, trace_ids: list[str], budget: int | None = None, is_hurried: bool = False) -> Graded:
         """It writes nothing, so any thread may call it without a budget. With one, it uses the cache."""
-        rulebook, reading = self._rulebook(), self._writer.begin_reading()
-        regrade, again = self._regrade(rulebook, budget), partial(self.grade, trace_ids, budget, is_hurried)
-        plan = regrade.plan(trace_ids, is_hurried, recent=None if budget is None else self.recent)
-        return Graded(trace_ids, plan, regrade.questions, rulebook, reading, again)
+        rulebook, hold = self._rulebook(), self._writer.hold(trace_ids)
+        try:
+            regrade = self._regrade(rulebook, budget)
+            plan = regrade.plan(trace_ids, is_hurried, hold.claim, None if budget is None else self.recent)
+        except BaseException:
+            hold.release()
+            raise
+        return Graded(trace_ids, plan, regrade.questions, rulebook, hold)
 
     def delegate(self, trace_ids: list[str], budget: int, is_hurried: bool) -> Delegated:
-        order = Order(trace_ids, budget, is_hurried, self._requests.in_hand, self._questions.permits())
-        rulebook, reading = self._rulebook(), self._writer.begin_reading()
-        return Delegated(order, rulebook, reading, self._watches.begin(), partial(self._answer, rulebook))
+        """Its hold must be released."""
+        rulebook, permits, hold = self._rulebook(), self._questions.permits(), self._writer.hold(trace_ids)
+        order = Order(trace_ids, budget, is_hurried, self._requests.in_hand, permits, must_claim=bool(hold.claim))
+        return Delegated(order, rulebook, hold, self._watches.begin(), partial(self._answer, rulebook, hold))
 
     def adopt(self, delegated: Delegated, planned: Planned) -> Graded:
         """Gives a child's plan its rules back."""
@@ -87,39 +92,56 @@ class Grader:
         plan.rulebook = rulebook
         for run_id, edition in planned.editions.items():
             plan.spent[run_id] = plan.spent[run_id]._replace(rulebook=self._edition(edition, rulebook))
-        again = partial(self.grade, order.trace_ids, order.budget, order.is_hurried)
-        return Graded(order.trace_ids, plan, [], rulebook, delegated.reading, again, planned.marks)
+        return Graded(order.trace_ids, plan, [], rulebook, delegated.hold, planned.marks)
 
     def commit(self, graded: Graded, position_ns: int) -> None:
-        with self._writer.turn():
-            if not graded.reading.is_current(graded.plan, graded.trace_ids):
-                graded = graded.again()  # within the turn, so that it cannot be overtaken twice
-            self._write(graded.plan, graded.trace_ids, graded.rulebook, position_ns, graded.marks)
+        try:
+            self._write(graded, position_ns)
+        finally:
+            graded.hold.release()
         self.retries.note_graded(graded.trace_ids)
         for question in graded.questions:
             self._questions.ask(question, position_ns)
 
+    def defer(self, taken: Taken, position_ns: int) -> list[str]:
+        """Gives the traces that need not wait."""
+        self._writer.defer(taken, position_ns)
+        return taken.rest
+
     def fail(self, trace_id: str, error: Exception, position_ns: int) -> None:
         """The trace is tried again in any case. After a few failures, its run says so meanwhile."""
-        if self.retries.note_failure(trace_id, error, position_ns):
-            with self._writer.turn():
-                rulebook = self._rulebook()
-                self._write(self._regrade(rulebook).give_up(trace_id, error), [trace_id], rulebook, position_ns)
-            self.retries.note_given_up(trace_id)
-            log.error("Could not grade trace %s", trace_id, exc_info=error)
+        if isinstance(error, Taken):
+            self.defer(error, position_ns)
+        elif self.retries.note_failure(trace_id, error, position_ns):
+            try:
+                self._give_up(trace_id, error, position_ns)
+            except Taken as taken:
+                self.defer(taken, position_ns)
 
-    def _write(
-        self, plan: Plan, trace_ids: list[str], rulebook: Rulebook, position_ns: int, marks: set[int] | None = None
-    ) -> None:
-        if plan.changes:
-            self._editions.save(rulebook)
-        self._watches.note(plan, trace_ids, marks)
+    def _give_up(self, trace_id: str, error: Exception, position_ns: int) -> None:
+        rulebook, hold = self._rulebook(), self._writer.hold([trace_id])
+        try:
+            if hold.claim:
+                hold.claim([*of_ids([trace_id])])
+            plan = self._regrade(rulebook).give_up(trace_id, error)
+            self._write(Graded([trace_id], plan, [], rulebook, hold), position_ns)
+        finally:
+            hold.release()
+        self.retries.note_given_up(trace_id)
+        log.error("Could not grade trace %s", trace_id, exc_info=error)
+
+    def _write(self, graded: Graded, position_ns: int) -> None:
+        if graded.plan.changes:
+            self._editions.save(graded.rulebook)
+        self._watches.note(graded.plan, graded.trace_ids, graded.marks)
         with self._writing:
-            self._writer.write(plan, trace_ids, position_ns)
+            self._writer.write(graded.plan, graded.hold, graded.trace_ids, position_ns)
 
-    def _answer(self, in_force: Rulebook, request: object) -> object:
+    def _answer(self, in_force: Rulebook, hold: Hold, request: object) -> object:
         if isinstance(request, Read):
             return request.answer(self._db)
+        if isinstance(request, list) and hold.claim:
+            return hold.claim(request)
         assert isinstance(request, CatchUp)
         with self._writing:  # midway through a write, its runs would seem to lack their charges
             self._writer.accounts.catch_up(request.meter, self._edition(request.edition, in_force), request.times)

@@ -61,6 +61,7 @@ class LargeRuns:
         try:
             graded = job.graded.result()
             if graded.plan.touched & written_meanwhile:
+                graded.hold.release()
                 graded = self._grader.grade([job.trace_id])
             self._grader.commit(graded, job.position_ns)
         except Exception as error:

@@ -18,6 +18,7 @@ from tracegrade.worker.crew import Crew
 from tracegrade.worker.editions import Editions
 from tracegrade.worker.follower import Follower, Room
 from tracegrade.worker.grader import Grader
+from tracegrade.worker.holds import Line
 from tracegrade.worker.lanes import Piece
 from tracegrade.worker.large_runs import LargeRuns
 from tracegrade.worker.older_runs import OlderRuns
@@ -74,6 +75,7 @@ class Worker:
         self._progress = Progress(rulebook, self._timers, self._requests)
         address, report = settings.zookeeper if is_member else None, self._progress.heartbeat
         self._ownership = Ownership(db, address, report, is_temporary=is_temporary) if is_shared else None
+        self._line = self._ownership.line if self._ownership else Line()
 
         # What does it.
         accounts = Accounts(db, settings, Editions(db, settings, rulebook).load)
@@ -99,7 +101,7 @@ class Worker:
         )
         has_skipped = is_temporary and (is_shared or inserts_after(db, self._follower.position_ns, 1))
         unfinished = self._backlog, self._crew, self._large, self._contested, self._questions, self._retries
-        self._checkpoint = None if has_skipped else Checkpoint(db, self._follower, unfinished)
+        self._checkpoint = None if has_skipped else Checkpoint(db, self._follower, (*unfinished, self._line))
         if self._ownership:
             self._ownership.refresh()  # so that it is counted once its process is ready
 
@@ -205,6 +207,7 @@ class Worker:
         self._older_runs.place()
         self._share.take()
         self._questions.store_answers()
+        self._batches.add(self._line.call())
         self._batches.add(asked := self._requests.take(self._follower.slices))
         self._has_taken_requests = bool(asked)
         self._take_arrivals()
@@ -235,10 +238,8 @@ class Worker:
 
     def _close_round(self) -> None:
         self._backlog.finish()
-        apart, contested = (
-            self._crew.trace_ids | self._large.trace_ids | self._retries.unsettled,
-            self._contested.waiting,
-        )
+        self._line.finish(apart := self._crew.trace_ids | self._large.trace_ids | self._retries.unsettled)
+        apart, contested = apart | self._line.trace_ids, self._contested.waiting
         self._questions.finish(apart | contested)
         self._contested.finish(apart)
         if self._ownership:

@@ -1,26 +1,26 @@
-"""What a worker of a shared store may grade, and when it may write. docs/scaling.md has the design.
+"""What a worker of a shared store may grade, and whether it may still write. docs/scaling.md has the design.
 
-Slices only spread the work, so workers that briefly disagree on them repeat or delay some. Verdicts rest on the turn
-to write: a plan is written only if no other worker has written any of its subjects since its reading began.
+Slices only spread the work, so workers that briefly disagree on them repeat or delay some. Verdicts rest on holds.
 """
 
 import hashlib
 import math
 import random
+import secrets
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, nullcontext
-from weakref import WeakSet
+from contextlib import contextmanager, nullcontext, suppress
 
+from tracegrade.config.zookeeper import Address
 from tracegrade.worker.admission import Admission
 from tracegrade.worker.coordinator import SESSION_SECONDS, NotOwner, Session
 from tracegrade.worker.fence import Fence
-from tracegrade.worker.regrade import Plan
-from tracegrade.worker.subjects import subjects_of
+from tracegrade.worker.holds import CoordinatedHold, Hold, Line
 from tracegrade_store.engine.database import Database
 from tracegrade_store.workers.fleet import Heartbeat, store_name
 from tracegrade_store.workers.worker_state import ALL_SLICES
+from tracegrade_store.workers.writes import Row
 
 REFRESH_SECONDS = 1.0
 
@@ -34,33 +34,21 @@ def share_of(worker: str, workers: Collection[str]) -> frozenset[int]:
     return frozenset(number for number in ALL_SLICES if owner(number) == worker)
 
 
-class Reading:
-    """What others have written since a plan began to read. None where that may be anything."""
-
-    def __init__(self) -> None:
-        self.overtaken: set[int] | None = set()
-
-    def is_current(self, plan: Plan, trace_ids: list[str]) -> bool:
-        if not self.overtaken:
-            return self.overtaken is not None
-        return self.overtaken.isdisjoint(subjects_of(plan, trace_ids).read)
-
-
 class Ownership:
     """Without the address of a coordinator, the worker is a team of one."""
 
     def __init__(
-        self, db: Database, address: str | None, report: Callable[[str], Heartbeat], *, is_temporary: bool
+        self, db: Database, address: Address | None, report: Callable[[str], Heartbeat], *, is_temporary: bool
     ) -> None:
         self._db, self._address = db, address
         self._admission = Admission(db, report, is_temporary=is_temporary)
         self._session: Session | None = None
-        self._readings: WeakSet[Reading] = WeakSet()
-        self._readings_lock = threading.Lock()
         self._refresh_at, self._refreshed_at = -math.inf, time.monotonic()
-        self._team: object = None
-        self._is_fenced = False
-        self.fence = Fence(db, self._admission.name)
+        self._settling = threading.Lock()
+        self._settled_for: object = None
+        self._shared_for: object = None
+        self._rename()
+        self.fence, self.line = Fence(db), Line()
         self.slices: frozenset[int] = frozenset()
         self.changes = 0
         """How often workers have come or gone."""
@@ -94,37 +82,33 @@ class Ownership:
             finally:
                 self._leave()
 
-    def begin_reading(self) -> Reading:
-        """Any thread may call it."""
-        with self._readings_lock:
-            self._readings.add(reading := Reading())
-        return reading
+    def hold(self, trace_ids: list[str]) -> Hold:
+        """Before a plan reads anything. Any thread may call it."""
+        session = self._session_of(term := self._admission.term)
+        if session:
+            return CoordinatedHold(term, trace_ids, session, self.line, lambda: self._settle(term, session))
+        self._settle(term, None)
+        return Hold(term)
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Inside, no other worker writes, no earlier write can still count, and all readings are up to date."""
-        if not self._admission.is_admitted:
-            raise NotOwner("this worker has lost its share")
-        with self._session.locked() if self._session else nullcontext():
-            self._hear()
-            if not self._is_fenced or (self._session and self._session.has_open_write):
-                self._overtake(None)
-                self.fence.shut_out(self._confirm)
-                if self._session:
-                    self._session.end_write(None)
-                self._is_fenced = True
+    def writing(self, hold: Hold, rows: list[Row]) -> Iterator[None]:
+        """Whoever owns the hold's subjects next either finds these rows written, or fences them off."""
+        if not rows:
             yield
+            return
+        self._settle(hold.term, session := self._session_of(hold.term))
+        try:
+            with self.fence.noted(self._member, rows, lambda: self._confirm(hold.term, session)):
+                yield
+        except BaseException:
+            self._rename()  # the write may yet arrive, so it must count as a lost worker's before the hold ends
+            raise
 
-    @contextmanager
-    def writing(self, plan: Plan, trace_ids: list[str]) -> Iterator[None]:
-        """Within a turn. If the block fails, the next turn fences off what it began."""
-        self._is_fenced = False
-        self.fence.announce(plan)
-        self._confirm()  # after the announcement: whoever takes over from here on will find it
-        yield
-        if self._session:
-            self._session.end_write(subjects_of(plan, trace_ids).written)
-        self._is_fenced = True
+    def _session_of(self, term: object) -> Session | None:
+        session = self._session
+        if not self._admission.is_admitted or term != self._admission.term or (self._address and not session):
+            raise NotOwner("this worker has lost its share")
+        return session
 
     def _take_place(self) -> None:
         if self._address:
@@ -132,41 +116,51 @@ class Ownership:
             if self._session and (self._session.is_over or self._session.store != store):
                 self._leave()
             self._session = self._session or Session(self._address, store)
-        name = self._admission.name
-        is_admitted = self._admission.ask(self._session.team if self._session else name)
+        name, session = self._admission.name, self._session
+        is_admitted = self._admission.ask(session.team if session else name)
         self.obstacle = self._admission.advice
         if not is_admitted:
             self._leave()
             return
-        workers, version = self._session.workers(name) if self._session else ([name], 0)
-        if (team := (self._admission.term, version)) != self._team:
-            self._is_fenced = False
-            with self.turn():
-                self._team, self.slices, self.changes = team, share_of(name, {name, *workers}), self.changes + 1
-        self._hear()  # also while it is idle, so that a long reading does not outlast the coordinator's log
+        if session:
+            session.join(self._member)
+        members, team = self._settle(self._admission.term, session)
+        if team != self._shared_for:
+            self.slices = share_of(name, {name, *(member.partition("-")[0] for member in members)})
+            self._shared_for, self.changes = team, self.changes + 1
+
+    def _settle(self, term: object, session: Session | None) -> tuple[list[str], object]:
+        """Fences off the unfinished writes of all who are not members. Gives the members, and a name for that team."""
+
+        def look() -> tuple[list[str], object]:
+            members, version = session.members() if session else ([self._member], self._member)
+            return members, (term, version)
+
+        with self._settling:
+            members, team = look()
+            if team != self._settled_for:
+                with session.fencing() if session else nullcontext():
+                    members, team = look()  # one who joins after this cannot write before it has had the lock
+                    self.fence.shut_out(self._member, members, lambda: self._confirm(term, session))
+                self._settled_for = team
+        return members, team
+
+    def _confirm(self, term: object, session: Session | None) -> None:
+        if not self._admission.holds(term):
+            self._refresh_at = -math.inf
+            raise NotOwner("another worker has taken this one's place")
+        if session:
+            session.confirm()
+
+    def _rename(self) -> None:
+        self._member = f"{self._admission.name}-{secrets.token_hex(4)}"
+        if self._session:
+            with suppress(NotOwner):
+                self._session.join(self._member)
 
     def _leave(self) -> None:
-        self._admission.is_admitted, self._team, self.slices = False, None, frozenset()
-        self._is_fenced, self._refresh_at = False, -math.inf
-        if self._session:
-            self._session.close()
-            self._session = None
-
-    def _confirm(self) -> None:
-        if not self._admission.holds():
-            self._leave()
-            raise NotOwner("another worker has taken this one's place")
-        if self._session:
-            self._session.begin_write()
-
-    def _hear(self) -> None:
-        if self._session:
-            self._overtake(self._session.news())
-
-    def _overtake(self, subjects: set[int] | None) -> None:
-        with self._readings_lock:
-            for reading in self._readings:
-                if subjects is None or reading.overtaken is None:
-                    reading.overtaken = None
-                else:
-                    reading.overtaken |= subjects
+        self._admission.is_admitted, self._shared_for, self.slices = False, None, frozenset()
+        self._refresh_at, session, self._session = -math.inf, self._session, None
+        if session:
+            session.close()
+        self._rename()

@@ -57,6 +57,12 @@ class Plan:
     rulebook: Rulebook = field(default_factory=Rulebook)
     """Those that were in force."""
 
+    @property
+    def states(self) -> list[RunState]:
+        """Of its runs, before it and after."""
+        changed = (state for change in self.changes for state in (change.before, change.after) if state)
+        return [*{id(state): state for state in (*changed, *(each.state for each in self.spent.values()))}.values()]
+
 
 class Regrade:
     """One pass over a set of traces. Use it once."""

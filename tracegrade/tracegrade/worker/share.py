@@ -43,6 +43,6 @@ class Share:
                 if slice_of(state.trace_ids[0]) in self._follower.slices and state.run_id not in self._timers:
                     self._timers.set(state, 0)  # at once, since `settle` may have changed
             for trace_id in given_up_traces(self._db):
-                if slice_of(trace_id) in self._follower.slices:
+                if slice_of(trace_id) in self._follower.slices and trace_id not in self._retries:
                     self._retries.schedule(trace_id)
             self._timed_for = share
