@@ -4,13 +4,14 @@ import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 
 from support.clickhouse_front import running_front
 from support.server import serving, wait_until
-from support.traffic import Traffic
+from support.traffic import Traffic, encoded, over_http, paid
 from support.zookeeper import ZooKeeper, link_to
 
 
@@ -48,33 +49,60 @@ def error_of(server):
     return server.http.get("/api/v1/status").json()["worker"]["error"] or ""
 
 
-@pytest.mark.parametrize("fault", ["killed", "frozen", "cut from ZooKeeper", "cut from the store", "ZooKeeper emptied"])
-def test_no_run_is_skipped_or_left_with_a_stale_verdict(stack, tmp_path, store, start, fault):
+@pytest.fixture
+def team(stack, tmp_path, store, start):
+    """Two workers, of which one reaches the coordinator and the store through links."""
     zookeeper = stack.enter_context(ZooKeeper(tmp_path))
     to_zookeeper, to_store = (stack.enter_context(link_to(port)) for port in (zookeeper.port, store.port))
     with ThreadPoolExecutor() as pool:
         started = pool.submit(start, "collector,api"), pool.submit(start, "worker", "--zookeeper", zookeeper.address)
         struck = start("worker", "--zookeeper", to_zookeeper.address, address=to_store.address)
         front, sound = (each.result() for each in started)
-    strike, mend = {
-        "killed": (struck.process.kill, None),
-        "frozen": [lambda each=each: struck.process.send_signal(each) for each in (signal.SIGSTOP, signal.SIGCONT)],
-        "cut from ZooKeeper": (to_zookeeper.cut, to_zookeeper.mend),
-        "cut from the store": (to_store.cut, to_store.mend),
-        "ZooKeeper emptied": (zookeeper.lose_data, lambda: None),
-    }[fault]
-    traffic = Traffic(1, front)
-    with traffic.flowing(senders=1):
-        wait_for_work(struck, sound)
-        strike()
-        traffic.wait_for("stored", 10)
-    traffic.check(front, seconds=90)
-    if mend:
-        mend()
-        with traffic.flowing(senders=1):
-            wait_for_work(struck, sound)
-        traffic.check(front, seconds=90)
+    stack.callback(struck.process.send_signal, signal.SIGCONT)
+    yield SimpleNamespace(
+        zookeeper=zookeeper, to_zookeeper=to_zookeeper, to_store=to_store, front=front, sound=sound, struck=struck
+    )
     assert "Traceback" not in struck.log() + sound.log()
+
+
+def test_no_run_is_skipped_when_a_worker_is_frozen_cut_off_or_killed(team):
+    process, traffic = team.struck.process, Traffic(1, team.front)
+    for strike, mend in [
+        (lambda: process.send_signal(signal.SIGSTOP), lambda: process.send_signal(signal.SIGCONT)),
+        (team.to_zookeeper.cut, team.to_zookeeper.mend),
+        (team.to_store.cut, team.to_store.mend),
+        (team.zookeeper.lose_data, lambda: None),
+        (process.kill, lambda: None),
+    ]:
+        with traffic.flowing(senders=1):
+            wait_for_work(team.struck, team.sound)
+            strike()
+            traffic.wait_for("stored", 10)
+        traffic.check(team.front, seconds=90)
+        mend()
+
+
+def test_the_write_of_a_worker_that_froze_past_its_session_arrives_and_does_not_count(team):
+    """It has seen runs without their roots. Those give them names, so a late row would list each run twice."""
+    front, names = team.front, [f"late-{number}" for number in range(40)]
+    runs = [paid(attributes={"trajectory.run.id": name}) for name in names]
+
+    def stands():
+        listed = front.sql(f"SELECT run_id, status FROM runs WHERE hasAny(trace_ids, {[run.trace_id for run in runs]})")
+        return sorted(listed) == sorted([name, "PASS"] for name in names)
+
+    wait_until(lambda: front.http.get("/api/v1/status").json()["worker"]["workers"] == 2, 90)
+    team.to_store.hold_up(b"INSERT INTO run_states")
+    over_http(front, encoded([span for run in runs for span in run.spans[1:]]))
+    wait_until(lambda: team.to_store.is_holding, 90)
+    team.struck.process.send_signal(signal.SIGSTOP)
+    over_http(front, encoded([run.spans[0] for run in runs]))
+    wait_until(stands, 90)
+    team.to_store.arrives.set()
+    team.struck.process.send_signal(signal.SIGCONT)
+    with Traffic(1, front).flowing(senders=1):
+        wait_for_work(team.struck)  # so its write is through
+    assert stands()
 
 
 def test_without_a_coordinator_a_second_worker_waits_through_a_rolling_restart_and_a_kill(start):

@@ -7,12 +7,14 @@ import subprocess
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 import pytest
 
 from support.server import wait_until
 
 JAR = Path("/usr/share/java/zookeeper.jar")
+CLASSES = f"{JAR}:{JAR.parent}/netty-codec.jar"  # TLS needs the second, which Debian's manifest leaves out
 LONGEST_SESSION_MS = 4000  # it grants no more, so that a lost worker is soon missed
 
 
@@ -37,7 +39,7 @@ class ZooKeeper:
 
     def start(self):
         java = ["java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dzookeeper.preAllocSize=1024"]
-        command = [*java, "-cp", JAR, "org.apache.zookeeper.server.ZooKeeperServerMain", self._config]
+        command = [*java, "-cp", CLASSES, "org.apache.zookeeper.server.ZooKeeperServerMain", self._config]
         self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
             wait_until(self._serves, 60)
@@ -67,8 +69,13 @@ class Link:
 
     def __init__(self, listener, port):
         self._listener, self._port, self._sockets, self._is_cut = listener, port, [], False
+        self._text = None
         self.address = f"127.0.0.1:{listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def hold_up(self, text):
+        """The next request with this text stays on its way, whatever becomes of its sender, until `arrives` is set."""
+        self._text, self.is_holding, self.arrives = text, False, threading.Event()
 
     def cut(self):
         self._is_cut = True
@@ -88,17 +95,19 @@ class Link:
         with suppress(OSError), near, socket.create_connection(("127.0.0.1", self._port)) as far:
             self._sockets += [near, far]
             if not self._is_cut:
-                (back := threading.Thread(target=_pass_on, args=[far, near], daemon=True)).start()
-                _pass_on(near, far)
+                (back := threading.Thread(target=self._pass_on, args=[far, near], daemon=True)).start()
+                self._pass_on(near, far)
                 back.join()
 
-
-def _pass_on(source, target):
-    with suppress(OSError):
-        while chunk := source.recv(2**16):
-            target.sendall(chunk)
-    with suppress(OSError):
-        target.shutdown(socket.SHUT_RDWR)
+    def _pass_on(self, source, target):
+        with suppress(OSError):
+            while chunk := source.recv(2**16):
+                if self._text and self._text in unquote_to_bytes(chunk.replace(b"+", b" ")).replace(b"`", b""):
+                    self._text, self.is_holding = None, True
+                    self.arrives.wait()
+                target.sendall(chunk)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager
