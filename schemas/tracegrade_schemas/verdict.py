@@ -94,12 +94,12 @@ class LooseEnd(BaseModel):
     reason: Literal["duplicate", "partial", "unknown", "unnoticed", "no_receipt"]
 
 
-class Usage(BaseModel):
+class Usage(BaseModel, frozen=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
 
 
-class UsageDetails(BaseModel):
+class UsageDetails(BaseModel, frozen=True):
     """All but the total are parts of the counts in `Usage`."""
 
     total_tokens: int | None = None

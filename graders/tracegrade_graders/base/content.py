@@ -155,7 +155,8 @@ class Content:
         return [*found, self.part(_REDACTED)] if may_have_taken_one else found
 
     def _found(self, values: Iterable[Any]) -> list["Content"]:
-        return [*map(self.part, dict.fromkeys(values)), *([] if self.is_whole else [self.part(_MASKED)])]
+        found = list(map(self.part, dict.fromkeys(values)))
+        return found if self.is_whole else [*found, self.part(_MASKED)]
 
     def search(self) -> Callable[[tuple[str, ...]], Truth]:
         """Gives a test of whether a value with some spellings is seen in it, to be used for many values."""

@@ -1,7 +1,7 @@
 """Puts a run's verdict together from its facts and its ledger."""
 
 from collections.abc import Sequence
-from itertools import chain, product
+from itertools import product
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -24,6 +24,7 @@ from tracegrade_schemas.verdict import Finding, Usage, UsageDetails, Verdict, Ve
 REVISION = 10  # raised whenever the same spans and policy can give another verdict
 GRADER_VERSION = f"{REVISION}.{len(CODES)}"  # so that a new kind of finding raises it too
 _SEVERITY_ORDER = {"critical": 0, "error": 1, "warning": 2}
+_NO_USAGE, _NO_DETAILS = Usage(), UsageDetails()
 _RUN_TEXTS = (
     "request",
     "agent",
@@ -36,7 +37,7 @@ _RUN_TEXTS = (
     "conversation_id",
 )
 _STEP_TEXTS = ("name", "service", "status", "idempotency_key", "record_id")
-_run_texts, _step_texts = itemgetter(*_RUN_TEXTS), attrgetter(*_STEP_TEXTS)
+_run_texts, _step_texts, _message_of = itemgetter(*_RUN_TEXTS), attrgetter(*_STEP_TEXTS), attrgetter("message")
 
 
 def _gravest_first(finding: Finding) -> tuple[int, bool, bool]:
@@ -58,11 +59,16 @@ def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
     run, history, result = facts.run, facts.history, ledger.result
     timed = run.roots or history.nodes
     usage, usage_details = usage_of(history, is_complete=not facts.completeness.has_lost_spans)
-    costs = [number(root.attributes.get(names.COST)) for root in run.roots]
+    costs = [number(root.attributes.get(names.COST)) for root in run.roots] if names.COST in run.names else []
     autonomous = result == "PASS" and facts.claims.outcome == "completed" and not facts.claims.tried_to_hand_off
     autonomous = autonomous and not facts.claims.ended_in_outage
     models = (identifier(step.attributes.get(names.REQUEST_MODEL)) for step in history.decisions)
-    versions = {call.name: call.attributes.get(names.TOOL_VERSION) for call in history.calls}
+    latest = facts.turns.own.by_tool.items() if names.TOOL_VERSION in run.names else ()
+    versions = {
+        name: version
+        for name, calls in latest
+        if (version := identifier(calls[-1].step.attributes.get(names.TOOL_VERSION)))
+    }
     fields = {
         "run_id": run.id,
         "trace_ids": run.trace_ids,
@@ -84,12 +90,12 @@ def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
         "started_ns": timed[0].start,
         "duration_ms": _duration_ms(timed),
         "cost": sum(filter(None, costs)) if costs and None not in costs else None,
-        "usage": usage,
-        "usage_details": usage_details,
+        "usage": usage or _NO_USAGE,
+        "usage_details": usage_details or _NO_DETAILS,
         "versions": {
             "agent": run.text(names.AGENT_VERSION),
             "model": run.text(names.REQUEST_MODEL) or next(filter(None, models), None),
-            "tools": {name: version for name, given in versions.items() if (version := identifier(given))},
+            "tools": versions,
             "state_fingerprint": run.text(names.STATE_FINGERPRINT),
             "policy": run.text(names.POLICY_VERSION),
         },
@@ -99,7 +105,8 @@ def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
         "unreconciled": loose_ends_of(facts, ledger),
         "tried": tried_of(facts, ledger) if ledger.tallies else [],
     }
-    return Verdict.model_validate(_masked(facts, fields | _judgement(ledger)))
+    fields |= _judgement(ledger)
+    return Verdict.model_validate(_masked(facts, fields))
 
 
 def _duration_ms(nodes: list[Node]) -> int:
@@ -116,21 +123,21 @@ def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:
     """Masks every field that can hold span content. Ids are left alone, since a broad pattern could match them."""
     steps, versions = fields["steps"], fields["versions"]
     remarks = [*fields["findings"], *fields["suspected"], *fields["gaps"]]
-    texts = {*_run_texts(fields), *chain.from_iterable(map(_step_texts, steps))}
+    texts = set(_run_texts(fields)).union(*map(_step_texts, steps))
     mask = facts.secrets.mask
-    if facts.secrets.may_need_mask([[*texts], [*versions.values()], [remark.message for remark in remarks]]):
+    if facts.secrets.may_need_mask([*texts, *versions.values(), *map(_message_of, remarks)]):
         fields |= {name: mask(fields[name]) for name in _RUN_TEXTS}
         versions |= {name: mask(value) for name, value in versions.items()}
         for remark in remarks:
             remark.message = mask(remark.message)
         for step, name in product(steps, _STEP_TEXTS):
             setattr(step, name, mask(getattr(step, name)))
-    for step in steps:
-        if step.other_record_ids:
-            step.other_record_ids = mask(step.other_record_ids)
+    for step in filter(attrgetter("other_record_ids"), steps):
+        step.other_record_ids = mask(step.other_record_ids)
     if facts.answer_may_hold_secret:
         fields["answer"] = mask(fields["answer"])
-    if suspects := {call.node.id for call in facts.calls_that_may_pass_secret}:
+    if facts.calls_that_may_pass_secret:
+        suspects = {call.node.id for call in facts.calls_that_may_pass_secret}
         for step in (step for step in steps if step.span_id in suspects):
             step.arguments = mask(step.arguments)
     return fields
@@ -152,8 +159,8 @@ def ungraded(run_id: str, trace_ids: Sequence[str], code: str, message: str) -> 
         "cause": "evidence",
         "started_ns": 0,
         "duration_ms": 0,
-        "usage": Usage(),
-        "usage_details": UsageDetails(),
+        "usage": _NO_USAGE,
+        "usage_details": _NO_DETAILS,
         "versions": Versions(),
     }
     return Verdict.model_validate(fields | _judgement(ledger))

@@ -17,6 +17,8 @@ def argument_named(name: str, arguments: Content) -> Content:
     """`to.address` is a field of `to`, or of each item of it, unless an argument has that very name."""
     raw = arguments.raw
     sent = raw if isinstance(raw, dict) else {}
+    if name in sent:
+        return arguments.part(sent[name])
     key, (outer, _, inner) = as_sent(name, sent), name.partition(".")
     if key in sent or not inner:
         return arguments[key]

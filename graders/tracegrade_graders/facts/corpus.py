@@ -34,6 +34,7 @@ class Corpus:
     def __init__(self, passages: Iterable[Passage]) -> None:
         self._known: list[Passage] = []
         self._hidden: list[tuple[Passage, Unknown]] = []
+        self._with_tokens: list[tuple[Passage, set[str]]] = []
         texts = []
         folded: dict[str, str] = {}  # each model call repeats the instructions
         for passage in passages:
@@ -41,14 +42,11 @@ class Corpus:
                 self._hidden.append((passage, passage.text))
             elif passage.text:
                 self._known.append(passage)
-                if passage.text not in folded:
-                    folded[passage.text] = passage.text.casefold()
-                texts.append(folded[passage.text])
-        self._with_tokens = [
-            (passage, kinds_in(text))
-            for passage, text in zip(self._known, texts, strict=True)
-            if SIGN in text or SECRET_SIGN in text
-        ]
+                if (text := folded.get(passage.text)) is None:
+                    text = folded[passage.text] = passage.text.casefold()
+                texts.append(text)
+                if SIGN in text or SECRET_SIGN in text:
+                    self._with_tokens.append((passage, kinds_in(text)))
         self.is_empty = not (self._known or self._hidden)
         self._has_doubts = bool(self._hidden or self._with_tokens)
         self._texts, self._distinct = Texts(texts), list(folded.values())

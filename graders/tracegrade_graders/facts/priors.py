@@ -39,10 +39,10 @@ class Priors:
         return self._views.ask(condition, call, *spans, **more).truth
 
     def is_met(self, entry: Prerequisite, call: Call) -> Truth:
-        if (entry, call) not in self._is_met:
+        if (is_met := self._is_met.get(key := (entry, call))) is None:
             is_met = self.candidates(entry, call).any_before(call, partial(self.meets, entry, call))
-            self._is_met[entry, call] = is_met is True or either(is_met, self._history.called_earlier(entry.spec.tool))
-        return self._is_met[entry, call]
+            is_met = self._is_met[key] = is_met is True or either(is_met, self._history.called_earlier(entry.tool))
+        return is_met
 
     def is_spoiled(self, entry: Prerequisite, call: Call, prior: Call) -> Truth:
         """Whether a call of the entry's `since` came between the two."""
@@ -71,22 +71,23 @@ class Priors:
         if index is None or not entry.equation or not _has(call.arguments, entry.equation.argument):
             return self._calls.of(entry.spec.tool)
         key = entry, frozen(call.arguments.raw[entry.equation.argument])
-        if key not in self._candidates:
-            self._candidates[key] = Timeline(index.get(key[1], []), self._calls.order)
-        return self._candidates[key]
+        if (candidates := self._candidates.get(key)) is None:
+            candidates = self._candidates[key] = Timeline(index.get(key[1], []), self._calls.order)
+        return candidates
 
     def meets(self, entry: Prerequisite, call: Call, prior: Call) -> Truth:
         if prior.succeeded is False or entry.where is None:
             return prior.succeeded
-        if (entry, call, prior) not in self._meets:
-            self._meets[entry, call, prior] = both(prior.succeeded, self._where(entry, call, prior, prior.result))
-        return self._meets[entry, call, prior]
+        if (meets := self._meets.get(key := (entry, call, prior))) is None:
+            meets = self._meets[key] = both(prior.succeeded, self._where(entry, call, prior, prior.result))
+        return meets
 
     def garbled_answer(self, entry: Prerequisite, call: Call) -> tuple[Truth, Call | None]:
         """Whether the latest answer of the entry's tool was malformed or broke its schema, and that answer."""
         tool = entry.tool
         if tool not in self._is_ever_garbled:
-            self._is_ever_garbled[tool] = any(is_garbled(prior) is not False for prior in self._calls.all_of(tool))
+            unclear = [prior for prior in self._calls.all_of(tool) if prior.succeeded is not True]
+            self._is_ever_garbled[tool] = bool(unclear) and any(is_garbled(prior) is not False for prior in unclear)
         if not self._is_ever_garbled[tool]:
             return False, None
         is_met = self.is_met(entry, call)

@@ -59,8 +59,8 @@ class Sources:
     def untrusted(self) -> Corpus:
         passages = [*self._observed(trusted=False), *self._from_earlier_turns(), *self._unshown(bool)]
         for call in self._calls:
-            if call.spec.untrusted:
-                parts = split_by_trust(call.result.raw, call.spec.untrusted).untrusted
+            if untrusted := call.tool.untrusted:
+                parts = split_by_trust(call.result.raw, untrusted).untrusted
                 passages += _result_passages(call, [part for part, _ in parts])
             elif call.tool_doubt is not None and (doubt := call.doubt_about("untrusted")) is not None:
                 passages += _result_passages(call, call.result.raw, doubt)
@@ -272,13 +272,14 @@ def _texts(content: Content, part: Any) -> list[str | Unknown]:
     return [content.gap()] if content.is_hidden else [without_masks(text_of(part)), content.gap()]
 
 
-def _result_passages(call: Call, part: Any, counts: Truth = True, echoes: Call | None = None) -> list[Passage]:
+def _result_passages(call: Call, part: Any, counts: Truth = True, echoes: Call | None = None) -> Iterator[Passage]:
     label = f"the result of {call.name}"
     texts, hits = _texts(result := call.result, part), result.raw
     if type(hits) is list and any(type(hit) is dict and _ENCRYPTED in hit for hit in hits):
         message = f"The model read pages from {call.name} that its provider shows only encrypted."
         texts.append(unknown("value_missing", message, call.node.id))
-    return [Passage(call.node, label, text, counts, echoes=echoes) for text in texts]
+    for text in texts:
+        yield Passage(call.node, label, text, counts, echoes=echoes)
 
 
 def _retrieved(document: Document, parts: list[Any], counts: Truth) -> Iterator[Passage]:

@@ -1,6 +1,6 @@
 """Splits a tool's result into what its system wrote and what outsiders could have."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from tracegrade_graders.base.values import unpacked, unwrapped
@@ -8,19 +8,19 @@ from tracegrade_graders.base.values import unpacked, unwrapped
 
 @dataclass(slots=True)
 class Split:
-    trusted: Any = None
-    untrusted: list[tuple[Any, dict[str, Any]]] = field(default_factory=list)
+    trusted: Any
+    untrusted: list[tuple[Any, dict[str, Any]]]
     """Each untrusted part, with the object that holds it."""
 
 
 def split_by_trust(value: Any, untrusted: bool | list[str]) -> Split:
     if not untrusted:
-        return Split(value)
+        return Split(value, [])
     if untrusted is not True and "result" not in untrusted:
         value = unwrapped(value)
     if untrusted is True or not isinstance(value, dict | list):
         return Split(None, [(value, value if isinstance(value, dict) else {})])
-    split = Split()
+    split = Split(None, [])
     if isinstance(value, list):  # loose text in a list has no field that could mark it, so it is not structured either
         split.untrusted += [(item, {}) for item in value if isinstance(item, str)]
         value = [item for item in value if not isinstance(item, str)]

@@ -53,7 +53,9 @@ class Order:
             raise TooTangled
 
     def before(self, a: Node, b: Node) -> Truth:
-        found = self._before(a, b)
+        found: Truth | None = self._shown(a, b)
+        if found is None:
+            found = self._across_clocks(a, b)
         if (a.span.is_timed and b.span.is_timed) or a.is_within(b) or b.is_within(a) or self._links_to(b, a):
             return found
         # Such a span stands at the one time that it has, so only some answers hold.
@@ -61,10 +63,7 @@ class Order:
         holds = has_end and b.span.start_ns if found is True else a.start and b.start
         return found if holds else unknown("value_missing", _UNTIMED, (b if has_end else a).id)
 
-    def _before(self, a: Node, b: Node) -> Truth:
-        shown = self._shown(a, b)
-        if shown is not None:
-            return shown
+    def _across_clocks(self, a: Node, b: Node) -> Truth:
         if self._shown(b, a):
             return False
         if len(self._nodes) <= MOST_SPANS_CHAINED and (forward := self._chains(a, b)) != self._chains(b, a):

@@ -123,6 +123,9 @@ class Timeline(Generic[T]):
                     yield step, is_after
 
     def any_before(self, other: Placed, test: Test[T]) -> Truth:
+        if len(self.steps) == 1:  # as where an index has picked it out
+            is_before = self._precedes(self.steps[0].node, other.node)
+            return is_before is not False and both(is_before, test(self.steps[0]))
         return some(both(is_before, test(step)) for step, is_before in self.earlier(other))
 
     def any_after(self, other: Placed, test: Test[T]) -> Truth:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import re2
 
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.logic import Truth, either, unknown
+from tracegrade_graders.base.tokens import SECRET_SIGN, SIGN
 from tracegrade_graders.base.values import Hidden, frozen, plain, text_of, unpacked
 from tracegrade_graders.policy.credentials import MASK, without_credentials
 from tracegrade_schemas.credential_names import HINT, NAMES
@@ -38,6 +39,10 @@ def _any_of(*patterns: str) -> Any:
     return compile_pattern(rf"\C*?(?m:{alternatives})".encode(), capture=False)
 
 
+def _tokens_in(text: str) -> Iterable[Any]:
+    return _TOKEN.finditer(text) if SIGN in text or SECRET_SIGN in text else ()
+
+
 def _replacement(label: str, match: Any) -> str:
     secret = match.groupdict().get("secret")
     return str(match[0]) if secret and is_stand_in(label, secret) else MASK
@@ -47,7 +52,7 @@ class Secrets:
     def __init__(self, own_patterns: Sequence[str] = ()) -> None:
         labelled = [*BUILT_IN, *((label_of(pattern), pattern) for pattern in own_patterns)]
         patterns = [pattern for _, pattern in labelled]
-        self._patterns = [(label, compile_pattern(pattern)) for label, pattern in labelled]
+        self._patterns = [(label, _any_of(pattern), compile_pattern(pattern)) for label, pattern in labelled]
         self._member_patterns = [compile_pattern(pattern) for pattern in own_patterns if '"' in pattern]
         self._own_labels = {label_of(pattern) for pattern in own_patterns}
         self._any, self._any_or_named = _any_of(*patterns, TOKEN), _any_of(*patterns, TOKEN, _NAMED)
@@ -68,7 +73,7 @@ class Secrets:
         if not self.may_be_in(value):
             return False
         value = value.fragment if isinstance(value, Hidden) else value
-        labels = {match["label"] for match in _TOKEN.finditer(text_of(value))} - _NO_LEAK
+        labels = {match["label"] for match in _tokens_in(text_of(value))} - _NO_LEAK
         if labels & (self._own_labels | _BUILT_IN_LABELS) or frozen(self._mask(value)) != frozen(value):
             return True
         if labels and self._own_labels:
@@ -110,10 +115,11 @@ class Secrets:
 
     def _mask_between_tokens(self, text: str) -> str:
         pieces, start = [], 0
-        for token in [*_TOKEN.finditer(text), None]:
+        for token in [*_tokens_in(text), None]:
             piece = text[start : token.start() if token else None]
-            for label, pattern in self._patterns:
-                piece = pattern.sub(partial(_replacement, label), piece)
+            for label, quick, pattern in self._patterns:
+                if quick.match(piece.encode()):
+                    piece = pattern.sub(partial(_replacement, label), piece)
             pieces += [piece, token[0] if token else ""]
             start = token.end() if token else start
         return "".join(pieces)

@@ -33,6 +33,8 @@ class CompiledTool:
         self.open_keys: frozenset[str] = frozenset()
         """Where it stands for a call whose case is not known: the keys that turn on that."""
         self.effect, self.has_no_stated_effect = spec.effect, spec.effect is None
+        self.untrusted = spec.untrusted
+        """Like `effect`, it is read for each call, and a field of `spec` is slower to read."""
         self.is_allowed = not spec.forbidden
         self.is_plain_read = spec.effect == "read" and not spec.repeatable
         """Whether calling it again, with nothing changed, is a needless step."""
