@@ -8,7 +8,7 @@ import pytest
 
 from support.runs import OMIT, SHOP, SHOP_POLICY, RunBuilder, rulebook, summary, verdict, verdicts
 from tracegrade_graders import Rulebook, assemble, causal_tree, grade, grading
-from tracegrade_graders.checks import check
+from tracegrade_graders.checks import check, may_write
 from tracegrade_graders.history import order
 from tracegrade_schemas.span import Event, Span
 
@@ -223,6 +223,32 @@ def test_a_check_that_crashes_is_inconclusive_and_spares_the_others(monkeypatch)
     assert summary(run.end()) == "INCONCLUSIVE grader_error"
     run.call("close_account")
     assert summary(run.end()) == "FAIL tool_not_allowed"
+
+
+def test_a_check_for_some_tools_runs_only_where_one_is_called(monkeypatch):
+    judged = []
+
+    @check(for_tools=may_write)
+    def of_writes(facts, ledger):
+        judged.append([call.name for call in facts.calls])
+
+    monkeypatch.setattr(grading, "CHECKS", (of_writes,))
+    runs = [RunBuilder() for _ in range(3)]
+    runs[1].call("find_payment")
+    runs[2].call("close_account")  # not listed, so a receipt would make it a write
+    list(grade(assemble([span for run in runs for span in run.end()]), SHOP))
+    assert judged == [["close_account"]]
+
+
+def test_runs_that_are_graded_side_by_side_get_the_verdicts_that_they_get_alone(monkeypatch):
+    runs = [paid() if number % 3 else RunBuilder() for number in range(12)]
+    for run in runs[::4]:
+        run.call("close_account")
+    spans = [span for run in runs for span in run.end()]
+    together = [each.verdict for each in grade(assemble(spans), SHOP)]
+    monkeypatch.setattr(grading, "MOST_SPANS_SIDE_BY_SIDE", 0)
+    assert together == [each.verdict for each in grade(assemble(spans), SHOP)]
+    assert {each.verdict for each in together} >= {"PASS", "FAIL"}
 
 
 def test_a_run_that_needs_too_many_comparisons_is_inconclusive(monkeypatch):

@@ -46,7 +46,7 @@ def spellings(value: Any) -> tuple[str, ...]:
         if folded.startswith(("http", "www.")) and (link := _LINK.fullmatch(folded)):
             address = link["address"].rstrip("/")
             return tuple(dict.fromkeys((folded, address, f"www.{address}")))
-        if _IBAN.fullmatch(value):
+        if value != folded and _IBAN.fullmatch(value):
             compact = folded.replace(" ", "")
             return folded, compact, " ".join(compact[start : start + 4] for start in range(0, len(compact), 4))
         return (folded,)
@@ -63,7 +63,7 @@ def embedded(text: str) -> list[str]:
     """
     if CREDENTIAL_SIGN in text and CREDENTIAL_TOKEN.search(text):  # an address with one in it is not known
         return [each for each in embedded(CREDENTIAL_TOKEN.sub(_UNKNOWN_PART, text)) if _UNKNOWN_PART not in each]
-    found = _IBAN.findall(text)
+    found = [] if text.islower() else _IBAN.findall(text)
     if SIGN in text:
         found += [token[0] for token in TOKEN.finditer(text)]
         text = TOKEN.sub(" ", text)

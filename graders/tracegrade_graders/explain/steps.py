@@ -34,7 +34,17 @@ def steps_of(facts: Facts) -> list[Step]:
         name = call.name if call else name_of(node)
         step = Step(kind, name, node.id, span.trace_id, span.service, node.start, (node.end - node.start) / 1e6)
         if call:
-            _describe_call(step, call, facts.has_policy)
+            step.status, step.status_note = call.reported_status, call.step.status_note
+            step.from_messages = names.TOOL_FROM_MESSAGES in call.step.attributes and call.step.is_from_messages
+            step.arguments = None if type(call.arguments.raw) is Hidden else call.arguments.raw
+            if (
+                call.is_write
+                or call.tool.has_no_stated_effect
+                or call.may_have_key
+                or call.authorizations
+                or call.receipt
+            ):
+                _describe_effect(step, call, facts.has_policy)
         elif span.status == "Error":
             step.status = "error"
         elif names.APPROVAL_STATUS in node.attributes:
@@ -43,12 +53,8 @@ def steps_of(facts: Facts) -> list[Step]:
     return steps
 
 
-def _describe_call(step: Step, call: Call, has_policy: bool) -> None:
-    step.status, step.status_note = call.reported_status, call.step.status_note
-    step.from_messages = call.step.is_from_messages
-    if type(call.arguments.raw) is not Hidden:
-        step.arguments = call.arguments.raw
-    if call.may_have_key and isinstance(call.key.raw, str):
+def _describe_effect(step: Step, call: Call, has_policy: bool) -> None:
+    if isinstance(call.key.raw, str):
         step.idempotency_key = call.key.raw
     if call.authorizations:
         step.authorization = call.authorizations[0].verdict
