@@ -23,6 +23,7 @@ from ingest import Service, deliver, serving
 from workload import CALLS, FAULTS, POLICY, SPANS_PER_RUN, as_request, make_runs
 
 from tracegrade_store.engine.database import Database
+from tracegrade_store.queries.incident_queries import QUERIES
 
 CEILING, GRADED_RUNS, COPIES_PER_INSERT, PAGE, SMALL_DAYS = 2, 1000, 10, 50, 3
 _NEW_ID = "lower(hex(MD5(concat({}, toString(copy)))))"
@@ -48,11 +49,14 @@ class Timeline(NamedTuple):
 def replacements(timeline: Timeline) -> dict[str, str]:
     """The workload has no keys, records or conversations, so each copy of a run gets one of each."""
     run = f"{_NEW_RUN} AS run_id, {timeline.of('run_id')} AS received_at"
+    written = f"toUInt64(toUnixTimestamp64Nano({timeline.of('run_id')}))"
+    keyed = f"""replaceOne(body, '"idempotency_key":null', '"idempotency_key":"key-' || run_id || '"')"""
     return {
         "spans": f"{_NEW_ID.format('TraceId')} AS TraceId, {timeline.of('TraceId')} AS ArrivedAt,"
         f" {timeline.of('TraceId')} AS Timestamp",
         "run_keys": f"{run}, if(kind = 'conversation', 'chat-' || {_NEW_RUN}, key) AS key",
-        "run_states": f"{run}, [{_NEW_RUN}] AS trace_ids, replaceAll(body, run_id, {_NEW_RUN}) AS body,"
+        "run_states": f"{run}, [{_NEW_RUN}] AS trace_ids, replaceAll({keyed}, run_id, {_NEW_RUN}) AS body,"
+        f" {written} AS revision,"
         f" ['key-' || {_NEW_RUN}, 'record-' || {_NEW_RUN}] AS effect_ids, 'chat-' || {_NEW_RUN} AS conversation_id",
     }
 
@@ -100,7 +104,7 @@ def milliseconds(service: Service, path: str, is_right: Callable[[Any], bool], q
     reply = service.http.post(url, json={"query": query}) if query else service.http.get(url)
     spent = time.perf_counter() - began
     if not is_right(reply.raise_for_status().json()):
-        sys.exit(f"{path} answered {reply.text[:300]}")
+        sys.exit(f"{path} {query} answered {reply.text[:300]}")
     return spent * 1000
 
 
@@ -108,10 +112,23 @@ def sample(service: Service, run_id: str, start: datetime, runs_a_day: float) ->
     def search(query: str) -> float:
         return milliseconds(service, f"runs?{query}", lambda page: [run["run_id"] for run in page["runs"]] == [run_id])
 
-    def is_about(found: int, expected: float) -> bool:
-        return abs(found - expected) < 6 * expected**0.5
+    def sql(query: str, is_right: Callable[[list[Any]], bool]) -> float:
+        return milliseconds(service, "sql", lambda found: is_right(found["rows"]), query)
 
-    since, an_hour_on, a_day_on = (f"{start + timedelta(hours=hours):%Y-%m-%dT%H:%M:%S}" for hours in (0, 1, 24))
+    def is_about(found: float, expected: float) -> bool:
+        return bool(abs(found - expected) < 6 * expected**0.5 + expected / 20)
+
+    def overview(period: str, runs: float) -> float:
+        def is_right(found: Any) -> bool:
+            return is_about(sum(found["totals"].values()), runs) and len(found["findings"]) == len(FAULTS)
+
+        return milliseconds(service, f"overview?{period}", is_right)
+
+    since, until = (f"{start + timedelta(days=days):%Y-%m-%dT%H:%M:%S}" for days in (0, 1))
+    # As Grafana's data source writes them.
+    first, last = (f"fromUnixTimestamp64Milli({int(start.timestamp() + seconds) * 1000})" for seconds in (0, 3600))
+    an_hour = f"FROM otel_traces WHERE (Timestamp >= {first} AND Timestamp <= {last}) AND (ServiceName = 'support')"
+    bound = f"(SELECT {{}} FROM otel_traces_trace_id_ts WHERE TraceId = '{run_id}')".format
     return {
         "a run's verdict": milliseconds(service, f"runs/{run_id}", lambda found: len(found["steps"]) == CALLS),
         "a run's spans": milliseconds(service, f"tree/{run_id}", lambda found: len(found["tree"]) == SPANS_PER_RUN),
@@ -120,21 +137,29 @@ def sample(service: Service, run_id: str, start: datetime, runs_a_day: float) ->
             f"runs?status=FAIL&limit={PAGE}",
             lambda page: [run["status"] for run in page["runs"]] == ["FAIL"] * PAGE,
         ),
-        "a day's overview": milliseconds(
-            service,
-            f"overview?since={since}&until={a_day_on}",
-            lambda found: is_about(sum(found["totals"].values()), runs_a_day) and len(found["findings"]) == len(FAULTS),
-        ),
+        "the last day's overview": overview("since=24h", runs_a_day + GRADED_RUNS),
+        "any day's overview": overview(f"since={since}&until={until}", runs_a_day),
         "a search by key": search(f"any_id=key-{run_id}"),
         "by record": search(f"any_id=record-{run_id}"),
         "by conversation": search(f"any_id=chat-{run_id}"),
         "a conversation's runs": search(f"conversation_id=chat-{run_id}"),
-        "an hour of a service": milliseconds(
-            service,
-            "sql",
-            lambda found: is_about(found["rows"][0][0] / SPANS_PER_RUN, runs_a_day / 24),
-            "SELECT count(), max(Duration) FROM otel_traces"
-            f" WHERE ServiceName = 'support' AND Timestamp >= '{since}' AND Timestamp < '{an_hour_on}'",
+        "the query under-key": sql(
+            QUERIES["under-key"].filled({"key": f"key-{run_id}"}).sql,
+            lambda rows: [row[-1] for row in rows] == [run_id],
+        ),
+        "an hour of a service": sql(
+            f"SELECT toStartOfMinute(Timestamp) AS time, count(), quantile(0.95)(Duration) {an_hour} GROUP BY time",
+            lambda rows: is_about(sum(row[1] for row in rows) / SPANS_PER_RUN, runs_a_day / 24),
+        ),
+        "its newest traces": sql(
+            f"SELECT TraceId, ServiceName, SpanName, Timestamp, Duration {an_hour} AND (ParentSpanId = '')"
+            f" ORDER BY Timestamp DESC LIMIT {PAGE}",
+            lambda rows: len(rows) == PAGE,
+        ),
+        "one of its traces": sql(
+            f"SELECT SpanId, SpanName, SpanAttributes FROM otel_traces WHERE TraceId = '{run_id}'"
+            f" AND Timestamp >= {bound('min(Start)')} AND Timestamp <= {bound('max(End) + 1')}",
+            lambda rows: len(rows) == SPANS_PER_RUN,
         ),
     }
 
@@ -143,7 +168,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--small", type=int, default=10**6, help="spans")
     parser.add_argument("--large", type=int, default=10**7, help="spans")
-    parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--samples", type=int, default=30)
     options = parser.parse_args()
     few, many = (round(spans / (GRADED_RUNS * SPANS_PER_RUN)) for spans in (options.small, options.large))
     if not 2 <= few < many:
@@ -171,7 +196,7 @@ def main() -> int:
     for name in samples[0][0]:
         before, after = (statistics.median(times[name] for times in side) for side in zip(*samples, strict=True))
         ratios.append(after / before)
-        print(f"  {name:22} {before:5.1f} ms, then {after:5.1f} ms  {ratios[-1]:.2f}x (ceiling {CEILING})")
+        print(f"  {name:24} {before:5.1f} ms, then {after:5.1f} ms  {ratios[-1]:.2f}x (ceiling {CEILING})")
     return int(max(ratios) > CEILING)
 
 

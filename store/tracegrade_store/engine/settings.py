@@ -13,6 +13,7 @@ _EVERYWHERE: Settings = {
     "max_table_size_to_drop": 0,
     "output_format_json_quote_64bit_integers": 0,
     "session_timezone": "UTC",
+    "use_skip_indexes_on_data_read": 0,  # or a reader is set up for each part, even where an index rules it out
 }
 _EMBEDDED: Settings = {
     # Its queries are small, and handing their work to other threads or to a compiler costs more than the work.

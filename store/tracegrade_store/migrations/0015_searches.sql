@@ -15,14 +15,21 @@ SELECT
     Flags, DroppedAttributesCount, DroppedEventsCount, DroppedLinksCount, ArrivedAt, Sender, SenderRole, Tenant
 FROM spans FINAL
 WHERE SpanName NOT IN ('tracegrade.rejected', 'tracegrade.log') OR length(SpanTypes) > 1
-SETTINGS use_skip_indexes_if_final_exact_mode = 0;
+SETTINGS use_skip_indexes_if_final_exact_mode = 0, use_skip_indexes_on_data_read = 0;
 
--- A query must repeat this expression to use it.
+-- A query must repeat this expression to use it, as the view `run_ids` does.
 ALTER TABLE run_states ADD INDEX IF NOT EXISTS by_id
     arrayConcat(effect_ids, [conversation_id, task_id, trial_id, user_id, tenant_id, substringIndex(run_id, '/', -1)])
     TYPE bloom_filter(0.001) GRANULARITY 4;
 
 ALTER TABLE run_states MATERIALIZE INDEX by_id;
+
+-- FINAL would keep the index from helping. So a run may be here several times, and with ids that it no longer has.
+CREATE OR REPLACE VIEW run_ids AS
+SELECT
+    run_id,
+    arrayConcat(effect_ids, [conversation_id, task_id, trial_id, user_id, tenant_id, substringIndex(run_id, '/', -1)]) AS ids
+FROM run_states;
 
 ALTER TABLE run_states MODIFY SETTING
     deduplicate_merge_projection_mode = 'rebuild', lightweight_mutation_projection_mode = 'rebuild';

@@ -71,7 +71,7 @@ _ALL = (
         """
         SELECT started_at, name, status, receipt, record_id, arguments, tenant_id, run_id
         FROM steps
-        WHERE idempotency_key = {key}
+        WHERE idempotency_key = {key} AND run_id IN (SELECT run_id FROM run_ids WHERE has(ids, {key}))
         ORDER BY started_at
         """,
         key="",

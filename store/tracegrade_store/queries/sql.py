@@ -12,8 +12,11 @@ from tracegrade_store.queries.tenants import row_filters
 __all__ = ["QueryLimits", "QueryRefused", "QueryResult", "run_query"]
 
 _TIMEOUT, _OUT_OF_MEMORY, _RESULT_TOO_LARGE = 159, 241, 396
-UNSAFE_INDEXES = ("by_id", "by_question", "by_revision", "by_time")
-"""Not on their table's sorting key, so they can choose a row without the one that replaces it."""
+UNSAFE_INDEXES = ("by_question", "by_revision", "by_time")
+"""Not on their table's sorting key, so they can choose a row without the one that replaces it.
+
+So can `by_id`, but only `run_ids` leads to it, and that promises no current rows.
+"""
 
 
 class QueryLimits(NamedTuple):

@@ -17,13 +17,18 @@ _STATUSES = ", ".join(f"countIf(status = '{status}')" for status in ("PASS", "FA
 _ARRIVAL = "toUnixTimestamp64Micro(received_at) / 1e6"
 MOST_SORTED = 500_000  # rows that a query may hold in memory; FINAL holds none
 _IN_PERIOD = (
-    "run_states WHERE received_at >= fromUnixTimestamp64Nano({since_ns:Int64})"
-    " AND received_at < fromUnixTimestamp64Nano({end_ns:Int64})"
+    "received_at >= fromUnixTimestamp64Nano({since_ns:Int64}) AND received_at < fromUnixTimestamp64Nano({end_ns:Int64})"
 )
-# FINAL cannot use the projection `by_arrival`. A run keeps its time of arrival, so its rows lie in one period.
+_ALL_LATEST = "run_states FINAL"
+# FINAL cannot use the projection `by_arrival`.
 _LATEST_IN_PERIOD = (
     "(SELECT received_at, run_id, state, if(state = 'pending', 'PENDING', verdict) AS status, agent, agent_version,"
-    f" tenant_id, user_id, remarks FROM {_IN_PERIOD} ORDER BY revision DESC LIMIT 1 BY run_id)"
+    f" tenant_id, user_id, remarks FROM run_states WHERE {_IN_PERIOD} ORDER BY revision DESC LIMIT 1 BY run_id)"
+)
+# A run that was retired and came back, or was written by two workers, can have rows with two times of arrival.
+_REPLACED_FROM_OUTSIDE = (
+    f"SELECT 1 FROM run_states WHERE revision >= {{least:UInt64}} AND NOT ({_IN_PERIOD})"
+    f" AND identity(run_id) IN (SELECT run_id FROM run_states WHERE {_IN_PERIOD}) LIMIT 1"
 )
 _PROJECTED = {"since_ns", "until_ns", "status", "code", "suspected", "agent", "agent_version", "tenant_id", "user_id"}
 
@@ -103,19 +108,27 @@ class BlastRadius(BaseModel):
     tenants: list[HitGroup]
 
 
-class _Runs:
-    def __init__(self, db: Database, wanted: RunFilter, *more: str, **values: Any) -> None:
-        conditions, self._values = conditions_of(wanted)
-        self._db, self._wanted = db, wanted
-        self._values |= values | {"end_ns": INT64_MAX if wanted.until_ns is None else wanted.until_ns}
-        self.where = " AND ".join([*conditions, *more])
-        self._source = _LATEST_IN_PERIOD if self._fits_projection() else "run_states FINAL"
+def _period_of(wanted: RunFilter) -> dict[str, Any]:
+    return {"since_ns": wanted.since_ns, "end_ns": INT64_MAX if wanted.until_ns is None else wanted.until_ns}
 
-    def _fits_projection(self) -> bool:
-        asked = {name for name, value in vars(self._wanted).items() if value is not None and value is not False}
-        if "since_ns" not in asked or not asked <= _PROJECTED:
-            return False
-        return bool(self._db.rows(f"SELECT count() <= {MOST_SORTED} FROM {_IN_PERIOD}", self._values)[0][0])
+
+def _source_for(db: Database, wanted: RunFilter) -> str:
+    """The current rows of at least the wanted runs. Only the period's are read, where that gives the same."""
+    asked = {name for name, value in vars(wanted).items() if value is not None and value is not False}
+    if "since_ns" in asked and asked <= _PROJECTED:
+        period = _period_of(wanted)
+        ((count, least),) = db.rows(f"SELECT count(), min(revision) FROM run_states WHERE {_IN_PERIOD}", period)
+        if not count or (count <= MOST_SORTED and not db.rows(_REPLACED_FROM_OUTSIDE, period | {"least": least})):
+            return _LATEST_IN_PERIOD
+    return _ALL_LATEST
+
+
+class _Runs:
+    def __init__(self, db: Database, source: str, wanted: RunFilter, *more: str, **values: Any) -> None:
+        conditions, self._values = conditions_of(wanted)
+        self._db, self._source, self._wanted = db, source, wanted
+        self._values |= values | _period_of(wanted)
+        self.where = " AND ".join([*conditions, *more])
 
     def rows(self, columns: str, rest: str = "", join: str = "") -> list[tuple[Any, ...]]:
         return self._db.rows(f"SELECT {columns} FROM {self._source} {join} WHERE {self.where} {rest}", self._values)
@@ -142,7 +155,7 @@ def _as(model: type[Row], rows: list[tuple[Any, ...]]) -> list[Row]:
 
 
 def overview(db: Database, wanted: RunFilter, tenant: str | None) -> Overview:
-    runs = _Runs(db, wanted)
+    runs = _Runs(db, _source_for(db, wanted), wanted)
     step, buckets = runs.by_time(_STATUSES, 4)
     totals = _as(Tally, runs.rows(_STATUSES))[0]
 
@@ -160,8 +173,9 @@ def overview(db: Database, wanted: RunFilter, tenant: str | None) -> Overview:
         )
         return _as(CodeCount, rows)
 
+    ever = _Runs(db, _ALL_LATEST, RunFilter(tenant_id=tenant))
     return Overview(
-        has_runs=any(totals.model_dump().values()) or bool(_Runs(db, RunFilter(tenant_id=tenant)).rows("1", "LIMIT 1")),
+        has_runs=any(totals.model_dump().values()) or bool(ever.rows("1", "LIMIT 1")),
         totals=totals,
         step_seconds=step,
         buckets=_as(Bucket, buckets),
@@ -175,9 +189,10 @@ def overview(db: Database, wanted: RunFilter, tenant: str | None) -> Overview:
 
 
 def blast_radius(db: Database, code: str, wanted: RunFilter) -> BlastRadius:
-    affected = _Runs(db, replace(wanted, code=code))
+    source = _source_for(db, wanted)
+    affected = _Runs(db, source, replace(wanted, code=code))
     agents, tenant_count = affected.rows("groupUniqArray(agent), uniqExactIf(tenant_id, tenant_id != '')")[0]
-    runs = _Runs(db, replace(wanted, code=None), "agent IN {agents:Array(String)}", code=code, agents=agents)
+    runs = _Runs(db, source, replace(wanted, code=None), "agent IN {agents:Array(String)}", code=code, agents=agents)
     hits = f"countIf({HAS_CODE} AS is_hit) AS hit, count()"
     counts = (
         f"{hits}, uniqExactIf((tenant_id, user_id), is_hit AND user_id != ''), minOrNullIf({_ARRIVAL}, is_hit),"
@@ -189,7 +204,7 @@ def blast_radius(db: Database, code: str, wanted: RunFilter) -> BlastRadius:
     return BlastRadius(
         totals=_as(HitGroup, runs.by(counts, (), ""))[0],
         tenant_count=tenant_count,
-        suspected=_Runs(db, replace(wanted, code=None, suspected=code)).rows("count()")[0][0],
+        suspected=_Runs(db, source, replace(wanted, code=None, suspected=code)).rows("count()")[0][0],
         step_seconds=step,
         buckets=_as(HitBucket, buckets),
         versions=sorted(_as(HitGroup, versions), key=lambda group: (group.agent, group.seen_at)),

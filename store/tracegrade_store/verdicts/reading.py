@@ -117,11 +117,7 @@ _OR_ROOTLESS = {
 }
 _NEWEST_FIRST = "ORDER BY received_at DESC, run_id DESC"
 MOST_CANDIDATES = 2000
-# Without FINAL, so that the index `by_id` is used. A run that no longer has the id is sorted out afterwards.
-_WITH_ID = (
-    "SELECT run_id FROM run_states WHERE hasAny(arrayConcat(effect_ids, [conversation_id, task_id, trial_id, user_id,"
-    " tenant_id, substringIndex(run_id, '/', -1)]), {ids:Array(String)})"
-)
+_WITH_ID = "SELECT run_id FROM run_ids WHERE hasAny(ids, {ids:Array(String)})"
 _WITH_PREFIX = (
     "SELECT run_id FROM run_states WHERE startsWith(run_id, {id:String}) OR startsWith(run_id, lower({id:String}))"
     " UNION ALL SELECT run_id FROM run_keys WHERE kind = 'trace' AND startsWith(key, lower({id:String}))"

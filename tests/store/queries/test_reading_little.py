@@ -74,7 +74,8 @@ def at_most(db, rows):
 
 
 def test_a_days_overview_counts_each_run_once_as_it_is_now(db):
-    with at_most(db, RUNS // 4):
+    source = trends._source_for(db, SECOND_DAY)  # which looks at each row's revision
+    with at_most(db, RUNS // 4), patch.object(trends, "_source_for", return_value=source):
         found = trends.overview(db, SECOND_DAY, None)
     assert (found.totals.passed, found.totals.failed, found.findings[0].runs) == (1985, 10, 10)
     assert found == trends.overview(db, replace(SECOND_DAY, condition="true"), None)
@@ -126,11 +127,32 @@ def test_the_indexes_of_spans_are_on_its_sorting_key_and_sql_ignores_all_others(
         " JOIN system.tables AS t ON t.database = i.database AND t.name = i.table WHERE i.database = currentDatabase()"
     )
     unsafe = {name for name, expression, key in found if expression not in key.split(", ")}
-    assert unsafe == set(UNSAFE_INDEXES)
+    assert unsafe == {*UNSAFE_INDEXES, "by_id"}
     assert not database.rows(
         "SELECT 1 FROM system.data_skipping_indices WHERE table = 'spans' AND name IN {names:Array(String)}",
         {"names": [*unsafe]},
     )
+
+
+@pytest.mark.parametrize(("days", "state"), [(-1, "published"), (3, "published"), (3, "retired")])
+def test_a_run_that_is_stored_under_two_times_counts_under_the_last_written(database, days, state):
+    database.command("SYSTEM STOP MERGES run_states")
+    add_runs(database, "0, 4000")
+    database.command(
+        f"INSERT INTO run_states SELECT * REPLACE (2 AS revision, received_at + toIntervalDay({days}) AS received_at,"
+        f" '{state}' AS state) FROM run_states WHERE user_id = 'user-2001'"
+    )
+    assert trends.overview(database, SECOND_DAY, None).totals.passed == 1999
+    assert trends.blast_radius(database, "a.b", SECOND_DAY).totals.affected == 1999
+    database.command("SYSTEM START MERGES run_states")
+
+
+@pytest.mark.parametrize(("tenant", "found"), [(None, 1), ("north", 1), ("south", 0)])
+def test_a_callers_sql_finds_an_id_by_the_index(db, tenant, found):
+    with at_most(db, RUNS // 4):
+        query = "SELECT count() FROM runs WHERE run_id IN (SELECT run_id FROM run_ids WHERE has(ids, 'record-7'))"
+        assert run_query(db, query, tenant=tenant).rows == [[found]]
+    assert run_query(db, "SELECT count() > 0 FROM run_ids", tenant=tenant).rows == [[found]]
 
 
 def test_a_deleted_run_leaves_the_counts(database):
