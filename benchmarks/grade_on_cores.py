@@ -108,6 +108,9 @@ def main() -> int:
         parser.error(f"no such file: {', '.join(unknown)}")
     ratios = []
     with tempfile.TemporaryDirectory() as folder:
+        # An installed program starts from bytecode, which a checkout may be told not to keep.
+        os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=folder)
+        subprocess.run([sys.executable, "-c", "import tracegrade.cli, tracegrade.library.sharing"], check=True)
         for name in options.files:
             load, form = name.split(":")
             bodies, runs = LOADS[load](options.spans)

@@ -50,7 +50,7 @@ def replacements(timeline: Timeline) -> dict[str, str]:
     """The workload has no keys, records or conversations, so each copy of a run gets one of each."""
     run = f"{_NEW_RUN} AS run_id, {timeline.of('run_id')} AS received_at"
     written = f"toUInt64(toUnixTimestamp64Nano({timeline.of('run_id')}))"
-    keyed = f"""replaceOne(body, '"idempotency_key":null', '"idempotency_key":"key-' || run_id || '"')"""
+    keyed = """replaceOne(body, '"idempotency_key":null', '"idempotency_key":"key-' || run_id || '"')"""
     return {
         "spans": f"{_NEW_ID.format('TraceId')} AS TraceId, {timeline.of('TraceId')} AS ArrivedAt,"
         f" {timeline.of('TraceId')} AS Timestamp",

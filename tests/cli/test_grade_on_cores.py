@@ -11,6 +11,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import SpanContext
 
 from support.chats import check, pay, turn
 from support.command import tracegrade
@@ -25,6 +27,7 @@ from tracegrade.library import sharing
 from tracegrade_collector.otlp import decode_json
 
 CAPTURES = Path(__file__).parents[1] / "graders/dialects/captures"
+CHECK = "from tracegrade import check\n\n@check\ndef never(run):\n    return 'Not today.'\n"
 
 
 @pytest.fixture(autouse=True)
@@ -122,6 +125,24 @@ def test_a_folder_of_real_captures_and_other_files():
     Path("more").mkdir()
     Path("more/notes.md").write_text("No traces.\n" * 100)
     assert "notes.md: skipped" in same_on_all("more", CAPTURES, "--format", "json").err
+
+
+def test_warnings_come_once_and_in_the_order_of_the_files():
+    printed = ReadableSpan("chat", SpanContext(1, 1, False), attributes={"gen_ai.operation.name": "chat"}).to_json()
+    Path("logs").mkdir()
+    Path("logs/a.md").write_text("No traces.")
+    Path("logs/b.log").write_text(f"Starting\n{printed}\n")
+    Path("logs/c.jsonl").write_bytes(lines_of(paying().spans))
+    assert [line.split()[1] for line in same_on_all("logs").err.splitlines()] == ["logs/a.md:", "logs/b.log:"]
+    Path("logs/d.jsonl").write_text("{]")
+    assert same_on_all("logs", is_shared=False).err.count("passed over") == 1
+
+
+def test_a_python_check_judges_the_runs_of_all_processes():
+    Path("checks.py").write_text(CHECK)
+    Path("policy.yaml").write_text(f"{SHOP_POLICY}\nchecks: [checks.py]\n")
+    found = verdicts_in(same_on_all("--format", "json", stdin=lines_of(spans_of(paying() for _ in range(6)))))
+    assert [[each["message"] for each in run["findings"]] for run in found.values()] == [["Not today."]] * 6
 
 
 def test_a_rejected_span_is_reported_with_its_line():

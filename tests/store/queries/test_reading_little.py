@@ -155,9 +155,16 @@ def test_a_callers_sql_finds_an_id_by_the_index(db, tenant, found):
     assert run_query(db, "SELECT count() > 0 FROM run_ids", tenant=tenant).rows == [[found]]
 
 
-def test_a_deleted_run_leaves_the_counts(database):
+def test_a_deleted_run_leaves_the_counts_the_projection_and_the_index(database):
+    def traces_left():
+        projected = "mergeTreeProjection(currentDatabase(), run_states, by_arrival) WHERE user_id = 'user-2001'"
+        indexed = database.rows("EXPLAIN ESTIMATE SELECT run_id FROM run_ids WHERE has(ids, 'user-2001')")
+        return database.rows(f"SELECT count() FROM {projected}")[0][0], any(row[3] for row in indexed)
+
     add_runs(database, "0, 4000")
+    assert traces_left() == (1, True)
     delete(database, "run_states", "user_id = 'user-2001'")
+    assert traces_left() == (0, False)
     assert trends.overview(database, SECOND_DAY, None).totals.passed == 1999
 
 

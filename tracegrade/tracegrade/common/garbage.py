@@ -1,6 +1,8 @@
 """When Python looks for cyclic garbage."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 ALLOCATIONS_PER_COLLECTION = 300_000
 
@@ -9,3 +11,21 @@ def collect_rarely() -> None:
     """Grading holds many small objects at once. By default they, and all modules, are scanned again and again."""
     gc.freeze()
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION, 5, 5)
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For making many objects that last. Nor are they scanned later, which would copy them into a forked process."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def abandon(value: object) -> None:
+    """It is never freed, which saves time where the process is about to end."""
+    cycle = [value]
+    cycle.append(cycle)
+    gc.freeze()

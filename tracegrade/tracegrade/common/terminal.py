@@ -1,6 +1,9 @@
 """Where commands print. Span content is hostile, so nothing printed here is read as markup or emoji."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import Progress
@@ -20,6 +23,7 @@ class _Console(Console):
 
 console: Console = _Console(markup=False, emoji=False, highlight=False)
 errors: Console = _Console(markup=False, emoji=False, highlight=False, stderr=True)
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 def safe(text: str) -> str:
@@ -34,7 +38,20 @@ def print_error(error: UserError) -> None:
 
 
 def warn(message: str) -> None:
-    errors.print(Text.assemble(("warning: ", "bold yellow"), safe(message)), soft_wrap=True)
+    if (held := _held.get()) is not None:
+        held.append(message)
+    else:
+        errors.print(Text.assemble(("warning: ", "bold yellow"), safe(message)), soft_wrap=True)
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """They are listed and not printed, for work that is done out of order or may be done again."""
+    token = _held.set(held := list[str]())
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 def progress() -> Progress:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -85,12 +85,12 @@ def parts_of_files(
     bars = bars or Progress(disable=True)
     bar = bars.add_task("Reading", total=count)
     for index, (file, data) in enumerate(files):
-        for part, share_read in parts_in(file, data, file in named, warn_of_skipped):
+        for part, share_read in parts_in(file, data, file in named):
             yield part
             bars.update(bar, completed=index + share_read)
 
 
-def parts_in(file: Path, data: bytes, is_named: bool, skip: Callable[[Path], None]) -> Iterator[tuple[Part, float]]:
+def parts_in(file: Path, data: bytes, is_named: bool) -> Iterator[tuple[Part, float]]:
     """Each with the share of the file read so far."""
     try:
         for place, message, share_read in records_in(messages(name_of(file), data)):
@@ -98,15 +98,11 @@ def parts_in(file: Path, data: bytes, is_named: bool, skip: Callable[[Path], Non
     except UserError as error:
         if is_named or _may_be_traces(file, data, error):
             raise
-        skip(file)
+        warn(f"{file}: skipped, since it holds no traces")
 
 
 def part_of(place: str, record: Any) -> Part:
     return Part(place, _request(place, record), _answers(place, record))
-
-
-def warn_of_skipped(file: Path) -> None:
-    warn(f"{file}: skipped, since it holds no traces")
 
 
 def requests_in(name: str, body: bytes) -> list[ExportTraceServiceRequest]:

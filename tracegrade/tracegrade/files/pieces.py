@@ -10,6 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
 
 from tracegrade.common.errors import UserError
+from tracegrade.common.terminal import held_warnings, warn
 from tracegrade.files import Part, part_of, parts_in, spans_of
 from tracegrade.files.formats import records_in
 from tracegrade.files.message_lists import is_message
@@ -30,25 +31,30 @@ class Piece(NamedTuple):
     """After a UserError or a BadCut, only reading the files whole gives the right result or message."""
 
 
-def pieces_of(
-    files: Iterable[tuple[Path, bytes]], named: Collection[Path], skip: Callable[[Path], None]
-) -> Iterator[Piece]:
-    """In the order of the files. `skip` is called, as it is read, for one that holds no traces."""
+def pieces_of(files: Iterable[tuple[Path, bytes]], named: Collection[Path]) -> Iterator[Piece]:
+    """In the order of the files."""
     for file, data in files:
         pieces: list[Piece] = []
         if len(data) > PIECE_BYTES:
-            with suppress(UserError):
+            with suppress(UserError), held_warnings() as warnings:
                 pieces = [*(_lines if _is_json_lines(data) else _records)(name_of(file), data)]
-        yield from pieces or [Piece(len(data), partial(_read_file, file, data, file in named, skip))]
+                pieces += (Piece(0, partial(_read_warning, each)) for each in warnings)
+        yield from pieces or [Piece(len(data), partial(_read_file, file, data, file in named))]
 
 
-def _read_file(file: Path, data: bytes, is_named: bool, skip: Callable[[Path], None]) -> Read:
-    return spans_of(part for part, _ in parts_in(file, data, is_named, skip))
+def _read_file(file: Path, data: bytes, is_named: bool) -> Read:
+    return spans_of(part for part, _ in parts_in(file, data, is_named))
+
+
+def _read_warning(message: str) -> Read:
+    warn(message)
+    return [], []
 
 
 def _is_json_lines(data: bytes) -> bool:
-    """With indented lines it may be console output. A cut within a value shows later, as bad JSON."""
-    return data.startswith(b"{") and b"\n{" in data and b"\n " not in data
+    """A guess from its start. A cut within a value shows later, as bad JSON."""
+    end = data.find(b"\n")
+    return data.startswith(b"{") and end > 0 and data.startswith(b"{", end + 1)
 
 
 def _lines(name: str, data: bytes) -> Iterator[Piece]:
@@ -60,7 +66,9 @@ def _lines(name: str, data: bytes) -> Iterator[Piece]:
 
 
 def _read_lines(name: str, lines: memoryview, first_line: int) -> Read:
-    values = list(messages(name, bytes(lines), first_line))
+    if b"\n " in (data := bytes(lines)):  # then the whole file may count as console output
+        raise BadCut
+    values = list(messages(name, data, first_line))
     if is_message(values[0][1]) or is_message(values[-1][1]):  # its conversation may go on in the next piece
         raise BadCut
     return spans_of(part_of(place, record) for place, record, _ in records_in(values))

@@ -5,9 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tracegrade_graders import Run
+from tracegrade_graders.base.values import is_mask
 from tracegrade_graders.facts.deliveries import tasks_of
+from tracegrade_schemas import attributes as names
+from tracegrade_schemas.span import Span
 from tracegrade_schemas.tenancy import name_of
 
+_CONVERSATION_NAMES = (names.CONVERSATION_ID, names.GEN_AI_CONVERSATION_ID, names.SESSION_ID)
 Moves = dict[str, int]
 """The traces of one process that are to be assembled anew, each with the process that is to do it."""
 
@@ -22,6 +26,12 @@ def ties_of(run: Run) -> list[str]:
     """Runs that share any of these stay together. An id that is shared by chance costs only time."""
     tasks = [task.task_id for task in (run.task_key, *tasks_of(run)) if task]
     return [name_of(run.id), *run.trace_ids, *tasks, *([run.header.conversation_id] if run.header else [])]
+
+
+def likely_tie_of(spans: Sequence[Span]) -> str | None:
+    """The conversation that a trace seems to be of. A right guess saves assembling it twice."""
+    stated = (span.attributes.get(name) for name in _CONVERSATION_NAMES for span in spans)
+    return next((each for each in stated if each and isinstance(each, str) and not is_mask(each)), None)
 
 
 class Placement:

@@ -5,7 +5,6 @@ task, is whole in one process. A limit's totals can hold any run, so all process
 `_lead` and `_work` are the two sides of these rounds.
 """
 
-import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -18,12 +17,14 @@ from rich.progress import Progress
 import tracegrade_graders as graders
 from tracegrade.common.cores import usable_cores
 from tracegrade.common.errors import UserError
-from tracegrade.common.terminal import progress
-from tracegrade.files import files_in, parts_of_files, spans_of, warn_of_skipped
+from tracegrade.common.garbage import abandon, uncollected
+from tracegrade.common.terminal import held_warnings, progress, warn
+from tracegrade.files import files_in, parts_of_files, spans_of
 from tracegrade.files.pieces import BadCut, Piece, pieces_of
 from tracegrade.files.unpacking import content
 from tracegrade.library.grading import Grader, no_run
-from tracegrade.library.placement import Moves, Placement, ties_of
+from tracegrade.library.parcels import Parcels
+from tracegrade.library.placement import Moves, Placement, likely_tie_of, ties_of
 from tracegrade.library.team import Member, Team, forked
 from tracegrade_graders.base.totals import Totals
 from tracegrade_schemas.span import Span
@@ -42,8 +43,9 @@ class Outcome(NamedTuple, Generic[Kept]):
 
 class _Reading(NamedTuple):
     spans_by_trace: dict[str, int]
+    likely_ties: list[tuple[str, str]]
     rejections: list[str]
-    skipped: list[Path]
+    warnings: list[str]
 
 
 def grade_files(grader: Grader, paths: Sequence[Path], keep: Callable[[Verdict, bool], Kept]) -> Outcome[Kept]:
@@ -56,11 +58,16 @@ def grade_files(grader: Grader, paths: Sequence[Path], keep: Callable[[Verdict, 
         spans_of(parts_of_files(loaded, len(loaded), named))  # a fault in an earlier file is the one to report
         raise
     if (count := min(usable_cores(), sum(len(data) for _, data in loaded) // BYTES_PER_PROCESS)) > 1:
-        skipped: list[Path] = []
-        shares = _shares(list(pieces_of(loaded, named, skipped.append)), count)
-        with forked(count, partial(_work, grader, shares, skipped, keep)) as team, progress() as bars:
+        with uncollected():
+            shares = _shares(list(pieces_of(loaded, named)), count)
+        with (
+            Parcels(count) as parcels,
+            forked(count, partial(_work, grader, shares, parcels, keep)) as team,
+            progress() as bars,
+        ):
             outcome: Outcome[Kept] | None = _lead(grader, team, bars)
         if outcome:
+            abandon(shares)
             return outcome
         del shares
     with progress() as bars:
@@ -90,10 +97,12 @@ def _lead(grader: Grader, team: Team, bars: Progress) -> Outcome[Kept] | None:
     readings: list[_Reading] = team.questions(partial(bars.advance, bars.add_task("Reading", total=count)))
     if not all(readings):
         return None
-    for file in chain.from_iterable(each.skipped for each in readings):
-        warn_of_skipped(file)
+    for warning in chain.from_iterable(each.warnings for each in readings):
+        warn(warning)
     rejections = [reason for each in readings for reason in each.rejections]
     placement = Placement([each.spans_by_trace for each in readings])
+    for pair in chain.from_iterable(each.likely_ties for each in readings):
+        placement.tie(pair)
     moves = placement.moves()
     while True:
         team.answer(moves)
@@ -115,20 +124,23 @@ def _lead(grader: Grader, team: Team, bars: Progress) -> Outcome[Kept] | None:
 def _work(
     grader: Grader,
     shares: list[list[Piece]],
-    skipped: list[Path],
+    parcels: Parcels,
     keep: Callable[[Verdict, bool], object],
     member: Member,
 ) -> None:
     try:
-        traces, rejections = _read(shares[member.number], member)
+        with held_warnings() as warnings:
+            traces, rejections = _read(shares[member.number], member)
     except (UserError, BadCut):
         member.ask(None)
         return
-    moves = member.ask(_Reading({trace_id: len(spans) for trace_id, spans in traces.items()}, rejections, skipped))
-    _exchange(traces, moves, member, len(shares))
+    sizes = {trace_id: len(spans) for trace_id, spans in traces.items()}
+    ties = [(trace_id, tie) for trace_id, spans in traces.items() if (tie := likely_tie_of(spans))]
+    moves = member.ask(_Reading(sizes, ties, rejections, warnings))
+    _exchange(traces, moves, member, parcels, len(shares))
     runs = fresh = grader.assemble([*chain.from_iterable(traces.values())])
     while (moves := member.ask([*map(ties_of, fresh)])) is not None:
-        arrived = _exchange(traces, moves, member, len(shares))
+        arrived = _exchange(traces, moves, member, parcels, len(shares))
         fresh = grader.assemble([span for trace_id in arrived for span in traces[trace_id]])
         runs = [run for run in runs if run.trace_ids[0] not in moves] + fresh
     is_alone, graded = member.ask(len(runs)) == 1, []
@@ -153,16 +165,19 @@ def _read(share: list[Piece], member: Member) -> tuple[dict[str, list[Span]], li
     return traces, rejections
 
 
-def _exchange(traces: dict[str, list[Span]], moves: Moves, member: Member, count: int) -> Iterable[str]:
+def _exchange(
+    traces: dict[str, list[Span]], moves: Moves, member: Member, parcels: Parcels, count: int
+) -> Iterable[str]:
     """Gives the traces that are to be assembled here. Their spans stay in the order of the input."""
-    parcels: list[dict[str, list[Span]]] = [{} for _ in range(count)]
+    leaving: list[dict[str, list[Span]]] = [{} for _ in range(count)]
     for trace_id, owner in moves.items():
-        parcels[owner][trace_id] = traces.pop(trace_id)
-    # As bytes, which the leader passes on unopened.
-    received = member.ask([None if to == member.number else pickle.dumps(each) for to, each in enumerate(parcels)])
+        leaving[owner][trace_id] = traces.pop(trace_id)
+    staying, leaving[member.number] = leaving[member.number], {}
+    packed = parcels.pack(member.number, leaving)
+    del leaving
     arrived: dict[str, list[Span]] = defaultdict(list)
-    for parcel in received:
-        for trace_id, spans in (pickle.loads(parcel) if parcel else parcels[member.number]).items():
+    for parcel in member.ask(packed):
+        for trace_id, spans in (staying if parcel.sender == member.number else parcels.open(parcel)).items():
             arrived[trace_id] += spans
     traces.update(arrived)
     return arrived.keys()
