@@ -99,9 +99,8 @@ def test_the_write_of_a_worker_that_froze_past_its_session_arrives_and_does_not_
     over_http(front, encoded([run.spans[0] for run in runs]))
     wait_until(stands, 90)
     team.to_store.arrives.set()
-    team.struck.process.send_signal(signal.SIGCONT)
-    with Traffic(1, front).flowing(senders=1):
-        wait_for_work(team.struck)  # so its write is through
+    wait_until(lambda: team.to_store.answer, 90)
+    assert team.to_store.answer.startswith(b"HTTP/1.1 200")
     assert stands()
 
 

@@ -69,13 +69,14 @@ class Link:
 
     def __init__(self, listener, port):
         self._listener, self._port, self._sockets, self._is_cut = listener, port, [], False
-        self._text = None
+        self._text = self._late_to = None
         self.address = f"127.0.0.1:{listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def hold_up(self, text):
         """The next request with this text stays on its way, whatever becomes of its sender, until `arrives` is set."""
-        self._text, self.is_holding, self.arrives = text, False, threading.Event()
+        self.is_holding, self.arrives, self.answer = False, threading.Event(), b""
+        self._text = text
 
     def cut(self):
         self._is_cut = True
@@ -105,6 +106,9 @@ class Link:
                 if self._text and self._text in unquote_to_bytes(chunk.replace(b"+", b" ")).replace(b"`", b""):
                     self._text, self.is_holding = None, True
                     self.arrives.wait()
+                    self._late_to = target
+                elif source is self._late_to:
+                    self.answer += chunk
                 target.sendall(chunk)
         with suppress(OSError):
             target.shutdown(socket.SHUT_RDWR)

@@ -374,8 +374,8 @@ def test_a_late_write_lists_no_run_that_has_turned_out_to_be_part_of_another(rig
 def test_a_late_charge_is_in_no_total(rig, overtake):
     rig.rules = LIMITED
     stalled, run = rig.add(settle=0), refunding(300)
-    rig.store(run.spans[:-1])  # without its root, it may be any user's
-    overtake(stalled, lambda: rig.store(run.spans[-1:]), at=(accounts, "save_measurements"))
+    rig.store(run.spans[1:])  # without its root, it may be any user's
+    overtake(stalled, lambda: rig.store(run.spans[:1]), at=(accounts, "save_measurements"))
     others = refunding(300, hour=1, user="U-2"), refunding(300, hour=2)
     rig.store(*(each.spans for each in others))
     rig.work()
@@ -386,11 +386,11 @@ def test_a_late_charge_is_in_no_total(rig, overtake):
 def test_nor_is_one_from_reading_an_earlier_run_for_a_new_limit(rig, overtake):
     rig.rules = limited()
     stalled, run = rig.add(settle=0), refunding(300)
-    rig.store(run.spans[:-1])
+    rig.store(run.spans[1:])
     rig.work()
     rig.rules = LIMITED
     rig.store(refunding(1, hour=1, user="U-3").spans)
-    overtake(stalled, lambda: rig.store(run.spans[-1:]), at=(accounts, "save_measurements"))
+    overtake(stalled, lambda: rig.store(run.spans[:1]), at=(accounts, "save_measurements"))
     rig.store((other := refunding(300, hour=2, user="U-2")).spans)
     rig.work()
     assert rig.status(other) == "PASS"
