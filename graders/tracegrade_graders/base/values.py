@@ -16,6 +16,7 @@ _MASK_IN_TEXT = re.compile(rf"[_\[<](?:(?<=_)_|(?<!_)){_MASK_WORDS}(?:__|[\]>])"
 _OPENS_WORD = re.compile(r"\[[a-zA-Z]")
 _MASK = re.compile(rf"{_MASK_IN_TEXT.pattern}|\*{{3,}}")
 _PLACEHOLDER = re.compile(rf"{_MASK.pattern}|(?i:\[personal:attribute:[a-p]{{20}}\])")
+_MASK_OPENINGS = "_[<*"  # a quick test for either
 _OPENS_JSON = re.compile(r'\s*(?:[\[{]\s*)+(?:"|$)')
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -49,12 +50,12 @@ NOT_CAPTURED = Hidden()
 
 
 def is_placeholder(value: Any) -> bool:
-    return isinstance(value, str) and _PLACEHOLDER.fullmatch(value) is not None
+    return isinstance(value, str) and value[:1] in _MASK_OPENINGS and _PLACEHOLDER.fullmatch(value) is not None
 
 
 def is_mask(value: Any) -> bool:
     """Whether it stands in for a whole value, of any type."""
-    return isinstance(value, str) and _MASK.fullmatch(value) is not None
+    return isinstance(value, str) and value[:1] in _MASK_OPENINGS and _MASK.fullmatch(value) is not None
 
 
 def holds_mask(value: Any) -> bool:

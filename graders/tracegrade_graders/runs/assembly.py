@@ -27,7 +27,6 @@ from tracegrade_schemas.span import BOOKKEEPING, PARENT_IS_REMOTE, Attributes, S
 from tracegrade_schemas.tenancy import name_of, run_id_of, tenant_of
 from tracegrade_schemas.verdict import TaskKey
 
-_NEED_NO_SPAN = frozenset({names.TENANT_ID, names.AGENT_NAME})  # a key or a label may give them
 _links_of, _role_of = attrgetter("span.links"), attrgetter("role")
 
 
@@ -103,6 +102,8 @@ class Run:
     header: TurnHeader | None = field(default=None, init=False, repr=False)
     """None for a run that is no turn of a conversation."""
     task_key: TaskKey | None = field(default=None, init=False, repr=False)
+    _texts: dict[str, str | None] = field(default_factory=dict, init=False, repr=False)
+    _tenant: str = field(default="", init=False, repr=False)
     _context: Attributes = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -132,8 +133,8 @@ class Run:
         return {trace.id: trace for trace in self.traces}
 
     def attribute(self, name: str) -> Any:
-        if name == names.TENANT_ID and (tenant := tenant_of(self.id)):
-            return tenant  # its key's, whatever it claims
+        if self._tenant and name == names.TENANT_ID:
+            return self._tenant  # its key's, whatever it claims
         if name in self.names:
             for root in self.roots:
                 value = root.attributes[name] if name in root.attributes else root.span.resource.get(name)
@@ -142,7 +143,9 @@ class Run:
         return self._context.get(name)
 
     def text(self, name: str) -> str | None:
-        return identifier(self.attribute(name)) if name in self.names or name in _NEED_NO_SPAN else None
+        if name not in self._texts and (name in self.names or name in self._context):
+            self._texts[name] = identifier(self.attribute(name))
+        return self._texts.get(name)
 
     @property
     def is_turn(self) -> bool:
@@ -163,6 +166,9 @@ class Run:
             self.has_extras |= trace.has_extras
         if self.roots:
             self._context = context_around(self.subtree(self.roots[0]), is_counted(self.roots[0]), self.names)
+        if tenant := tenant_of(self.id):
+            self._tenant = tenant
+            self.names.add(names.TENANT_ID)
         if task_id := self.text(names.TASK_ID):
             self.task_key = TaskKey(self.text(names.TENANT_ID) or "", task_id, self.text(names.TRIAL_ID) or "")
         if (conversation_id := conversation_id_in(self.nodes, self.names)) is not None:
@@ -192,7 +198,9 @@ class Run:
 
     def _stated(self, name: str) -> str:
         """Any span may say it, even one that no seal covers: here it only keeps turns apart."""
-        if not (value := self.text(name)) and name in self.names:
+        if name not in self.names:
+            return ""
+        if not (value := self.text(name)):
             others = (node.attributes.get(name, node.span.resource.get(name)) for node in self.nodes)
             value = next(filter(None, map(identifier, others)), None)
         return value if value and not is_mask(value) else ""

@@ -101,8 +101,8 @@ _TELLING = _SIGNS | _STOP_KEYS | _EXIT_CODES
 
 
 def reported_failure(result: Any, tool: str, arguments: Any) -> Failed:
-    if isinstance(result, dict) and _TELLING.isdisjoint(result) and not result.keys() <= _BARE:
-        return NO
+    if isinstance(result, dict) and not _BARE.issuperset(result) and _TELLING.isdisjoint(result):
+        return NO  # most results are records
     result = unwrapped(result)
     if isinstance(result, list):  # a tool that returns a list may return its error as one
         return _UNLESS_DATA if len(result) == 1 and _of_value(result[0], tool, arguments) == PLAINLY else NO
@@ -111,7 +111,7 @@ def reported_failure(result: Any, tool: str, arguments: Any) -> Failed:
         return _UNLESS_DATA
     if failed is NO and _may_be_stopped(result, tool, arguments):
         return Failed(False, None)
-    if failed is NO and isinstance(result, dict) and any(result[key] for key in _EXIT_CODES.intersection(result)):
+    if failed is NO and isinstance(result, dict) and any(map(result.get, _EXIT_CODES.intersection(result))):
         return Failed(None, False)  # the command ran, and may have written, but it vouches for nothing
     return failed
 
