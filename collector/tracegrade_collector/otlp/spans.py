@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import orjson
@@ -26,6 +27,7 @@ def read_spans(request: ExportTraceServiceRequest) -> tuple[list[Span], list[str
     spans: list[Span] = []
     rejected: list[str] = []
     lost: list[trace_pb2.Span] = []
+    read = partial(_with_shared_names, {})
     for group in request.resource_spans:
         try:
             resource = _attributes(group.resource.attributes)
@@ -38,7 +40,7 @@ def read_spans(request: ExportTraceServiceRequest) -> tuple[list[Span], list[str
             for span in scope.spans:
                 try:
                     faults.check(span)
-                    spans.append(_span(span, _attributes, resource, origin))
+                    spans.append(_span(span, read, resource, origin))
                 except SpanFault as fault:
                     rejected.append(fault.reason)
                     lost.append(span)
@@ -84,6 +86,13 @@ def read_value(value: AnyValue, levels: int = faults.MAX_DEPTH) -> Any:
 
 def _attributes(pairs: Iterable[KeyValue], levels: int = faults.MAX_DEPTH) -> Attributes:
     return {pair.key: pair.value.string_value or read_value(pair.value, levels) for pair in pairs}
+
+
+def _with_shared_names(names: dict[str, str], pairs: Iterable[KeyValue]) -> Attributes:
+    """Spans repeat the same few names. One copy of each takes less memory, and is found faster."""
+    return {
+        names.setdefault(name := pair.key, name): pair.value.string_value or read_value(pair.value) for pair in pairs
+    }
 
 
 def _prepared_attributes(pairs: Iterable[KeyValue]) -> Attributes:

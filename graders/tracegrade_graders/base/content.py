@@ -190,7 +190,7 @@ class Arguments(Content):
 
     @property
     def named(self) -> Content:
-        return self if isinstance(self.raw, dict | Hidden) else self.part(_UNNAMED)
+        return self if isinstance(self.raw, (dict, Hidden)) else self.part(_UNNAMED)
 
     def __getitem__(self, key: str | int) -> Content:
         return Content.__getitem__(self.named, key)

@@ -168,7 +168,11 @@ def _add_lines(items: Iterable[Any], lines: list[str]) -> None:
                     _add_lines((inner,), lines)
         elif isinstance(item, dict):
             lines += item
-            _add_lines(item.values(), lines)
+            for value in item.values():
+                if type(value) is str and value and "\\" not in value:  # as most are
+                    lines.append(value)
+                else:
+                    _add_lines((value,), lines)
         elif type(item) is int:
             lines.append(str(item))
         elif isinstance(item, list):

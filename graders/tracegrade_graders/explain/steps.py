@@ -35,7 +35,7 @@ def steps_of(facts: Facts) -> list[Step]:
         step = Step(kind, name, node.id, span.trace_id, span.service, node.start, (node.end - node.start) / 1e6)
         if call:
             step.status, step.status_note = call.reported_status, call.step.status_note
-            step.from_messages = names.TOOL_FROM_MESSAGES in call.step.attributes and call.step.is_from_messages
+            step.from_messages = call.step.is_from_messages
             step.arguments = None if type(call.arguments.raw) is Hidden else call.arguments.raw
             if (
                 call.is_write

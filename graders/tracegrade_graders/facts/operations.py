@@ -28,7 +28,7 @@ class Operations:
         """Those with more than one attempt."""
         self._with_ties: set[str] = set()
         for name in calls.tools:
-            if len(of_tool := calls.named(name)) > 1:
+            if len(of_tool := calls.named(name)) > 1 and not _differ_at_a_glance(of_tool):
                 self._sort(name, of_tool)
 
     def _sort(self, tool: str, calls: Sequence[Call]) -> None:
@@ -68,6 +68,19 @@ class Operations:
         if self.first_attempt(first) is self.first_attempt(second):
             return True
         return first.name == second.name and self.unsorted.get(first.name, False)
+
+
+def _differ_at_a_glance(calls: Sequence[Call]) -> bool:
+    """Most calls of a tool each have another text in their first argument, so the rest need not be compared."""
+    name = next(iter(calls[0].arguments.raw), None) if calls[0].is_known_by_arguments else None
+    texts = set()
+    for call in calls:
+        if not (call.is_known_by_arguments and call.tool.is_identified_by_all_arguments):
+            return False
+        if type(text := call.arguments.raw.get(name)) is not str:
+            return False
+        texts.add(text)
+    return len(texts) == len(calls)
 
 
 def _hidden_identity(calls: Sequence[Call]) -> Unknown | None:

@@ -18,7 +18,7 @@ def split_by_trust(value: Any, untrusted: bool | list[str]) -> Split:
         return Split(value, [])
     if untrusted is not True and "result" not in untrusted:
         value = unwrapped(value)
-    if untrusted is True or not isinstance(value, dict | list):
+    if untrusted is True or not isinstance(value, (dict, list)):
         return Split(None, [(value, value if isinstance(value, dict) else {})])
     split = Split(None, [])
     if isinstance(value, list):  # loose text in a list has no field that could mark it, so it is not structured either

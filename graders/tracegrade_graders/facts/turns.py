@@ -67,6 +67,10 @@ class Turns:
         """Those that ran beside it, or that the clocks may have misplaced, are among them."""
         self.lost = self.own.lost_before
 
+    def may_have(self, attribute: str) -> bool:
+        """False where no span of any turn has it."""
+        return any(attribute in turn.run.names for turn in self.all)
+
     def other_run_of(self, node: Node) -> str | None:
         """The id of the turn that holds it, unless that is the run's own."""
         trace_id = node.span.trace_id

@@ -4,13 +4,14 @@ from tracegrade_graders.base.durations import in_words
 from tracegrade_graders.base.logic import Truth, Unknown, both, negate, witnessed
 from tracegrade_graders.checks import Call, Code, Facts, Ledger, Lookback, Past, any_tool, check
 from tracegrade_graders.facts.timing import pause_in_words, waits_asked_of
+from tracegrade_schemas import attributes as names
 
 TOO_SOON = Code("recovery.retry_too_soon", "error", stands_on_loss=True, advice="Wait that long, then call again.")
 
 
 @check(TOO_SOON, needs_policy=False, gateway=True, history=Lookback(Past.failures_in_a_row), for_tools=any_tool)
 def waits(facts: Facts, ledger: Ledger) -> None:
-    if not (asked := waits_asked_of(facts.calls.of_own_tools)):
+    if not (facts.turns.may_have(names.RETRY_AFTER_MS) and (asked := waits_asked_of(facts.calls.of_own_tools))):
         return
 
     def too_soon(attempt: Call, retry: Call) -> Truth:
