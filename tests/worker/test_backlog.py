@@ -2,10 +2,11 @@ import time
 
 import pytest
 
+from support.chats import check, from_file, pay, stored, turn
 from support.runs import SHOP
 from support.stores import graded, paying, send, statuses
 from tracegrade.config.settings import Settings
-from tracegrade.worker import checkpoint, loop
+from tracegrade.worker import checkpoint, loop, regrade
 from tracegrade.worker.fleet import Fleet
 from tracegrade.worker.loop import Worker
 from tracegrade_schemas.span import Sender
@@ -41,6 +42,15 @@ def test_a_tenant_does_not_wait_behind_the_backlog_of_another(database, by_key):
     assert "FAIL" in found and len(found) <= 8
     graded(database, worker)
     assert len(statuses(database)) == 41
+
+
+def test_a_backlog_of_conversations_has_each_turn_graded_once(database, monkeypatch):
+    runs = [turn(30 * at, step, chat=f"chat-{chat}") for chat in range(6) for at, step in enumerate([check, pay, pay])]
+    send(database, [span for run in runs for span in run.spans])
+    real, seen = regrade.grade, []
+    monkeypatch.setattr(regrade, "grade", lambda runs, *rest: seen.extend(runs) or real(runs, *rest))
+    graded(database)
+    assert len(seen) == len(runs) and stored(database) == from_file(runs)
 
 
 def test_a_crash_in_a_backlog_skips_no_run(database):

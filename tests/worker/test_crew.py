@@ -23,17 +23,15 @@ from support.spending import DAILY, limited, refunding, spans_of
 from support.stores import graded, paying, send, statuses
 from tracegrade.common import cores
 from tracegrade.config.settings import Settings
-from tracegrade.worker import batches, checkpoint, children, crew, loop
+from tracegrade.worker import backlog, batches, checkpoint, children, crew, loop, ties
 from tracegrade.worker.claims import digest_of
 from tracegrade.worker.coordinator import SHARED, Session
 from tracegrade.worker.grader import Grader
-from tracegrade.worker.lanes import id_sources
 from tracegrade.worker.loop import Worker
 from tracegrade_schemas.verdict import TaskKey
 from tracegrade_store.engine.database import StoreUnavailable
 from tracegrade_store.workers.fleet import store_name
 from tracegrade_store.workers.relay import Read
-from tracegrade_store.workers.stated_ids import stated_ids
 
 SETTINGS = Settings(settle=0, redaction_key="k" * 32)
 
@@ -145,8 +143,19 @@ def test_a_child_claims_its_subjects_and_waits_for_another_workers(database, gra
     assert graded_by["children"] >= len(runs) - 3
 
 
+def test_turns_in_several_piles_follow_the_earlier_ones_to_their_child(database, graded_by, monkeypatch):
+    monkeypatch.setattr(backlog, "PILE_SPANS", 1)
+    monkeypatch.setattr(loop, "SPANS_PER_TAKE", 1)
+    runs = chats()
+    for number in (2, 0, 4, 1, 3):
+        send(database, spans_of(runs[number::5]))
+    drain(database)
+    assert stored(database) == from_file(runs)
+    assert graded_by == {"children": len(runs)}
+
+
 def test_plans_that_meet_unforeseen_are_made_again(database, graded_by, monkeypatch):
-    monkeypatch.setattr(crew, "stated_ids", lambda *_: {})
+    monkeypatch.setattr(ties, "stated_ids", lambda *_: {})
     monkeypatch.setattr(crew, "MOST_STRIKES", 1000)
     runs = [*chats(3), *deliveries(4)]
     send(database, spans_of(runs))
@@ -241,7 +250,7 @@ def test_an_outage_is_waited_out_and_a_stop_meanwhile_skips_no_run(database, mon
         raise StoreUnavailable("It is down.")
 
     monkeypatch.setattr(loop, "RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(loop, "BATCHES_BEHIND", 1)
+    monkeypatch.setattr(loop, "BATCHES_BEHIND", 2)
     send(database, spans_of(runs := [paying() for _ in range(14)]), days_ago=1)
     with monkeypatch.context() as patch:
         patch.setattr(Read, "answer", refusing)
@@ -313,7 +322,7 @@ def test_ids_are_found_under_the_names_of_frameworks_and_of_a_team(database):
     stated = [{"gen_ai.conversation.id": "c"}, {"metadata": '{"thread_id": "c"}'}, {"our.chat": "c"}]
     stated += [{"session.id": "other", "trajectory.conversation.id": "c", "trajectory.task.id": "t"}, {}]
     send(database, spans_of(runs := [paying(attributes=own) for own in stated]))
-    sources = id_sources(Settings(attributes="conversation=our.chat").attributes)
-    found = stated_ids(database, [run.trace_id for run in runs], sources)
-    chat, task = found[runs[3].trace_id]
-    assert [found.get(run.trace_id) for run in runs] == [[chat], [chat], [chat], [chat, task], None]
+    found = ties.ties_of(database, Settings(attributes="conversation=our.chat").attributes, [r.trace_id for r in runs])
+    chat, task, _ = found[runs[3].trace_id]
+    assert chat and task
+    assert [found[run.trace_id] for run in runs] == [*[(chat, 0, 0)] * 3, (chat, task, 0), (0, 0, 0)]

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from tracegrade_store.engine.database import Database
 
+_IDS_PER_QUERY = 10_000
+
 
 class Source(NamedTuple):
     attribute: str
@@ -13,7 +15,7 @@ class Source(NamedTuple):
 
 
 def stated_ids(db: Database, trace_ids: Collection[str], kinds: Sequence[Sequence[Source]]) -> dict[str, list[int]]:
-    """For each trace that states any, a digest of one id of each kind: from the first source that any span has."""
+    """For each trace that states any, a digest of its id of each kind, or 0: from the first source that a span has."""
     names = sorted({source.attribute for sources in kinds for source in sources})
     fields = sorted({source.field for sources in kinds for source in sources})
 
@@ -24,11 +26,16 @@ def stated_ids(db: Database, trace_ids: Collection[str], kinds: Sequence[Sequenc
 
     firsts = ", ".join(f"arrayFirst(id -> id != '', [{', '.join(map(text, sources))}])" for sources in kinds)
     query = f"""
-        SELECT TraceId, arrayMap(id -> cityHash64(id), arrayFilter(id -> id != '', [{firsts}])) AS ids
+        SELECT TraceId, arrayMap(id -> if(id = '', 0, cityHash64(id)), [{firsts}]) AS ids
         FROM (
             SELECT TraceId, maxMap(mapFilter((name, _) -> name IN {{names:Array(String)}}, SpanAttributes)) AS stated
             FROM spans PREWHERE TraceId IN {{traces:Array(String)}} GROUP BY TraceId
         )
-        WHERE notEmpty(ids) SETTINGS max_threads = 1
+        WHERE arrayMax(ids) > 0 SETTINGS max_threads = 1
     """
-    return dict(db.rows(query, {"traces": list(trace_ids), "names": names, "fields": fields}))
+    found: dict[str, list[int]] = {}
+    ordered = sorted(trace_ids)
+    for first in range(0, len(ordered), _IDS_PER_QUERY):
+        traces = ordered[first : first + _IDS_PER_QUERY]
+        found.update(db.rows(query, {"traces": traces, "names": names, "fields": fields}))
+    return found

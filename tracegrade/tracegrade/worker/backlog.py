@@ -1,10 +1,11 @@
 """The traces that have arrived and wait to be graded, in a queue for each tenant."""
 
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from tracegrade.worker.follower import Arrivals
+from tracegrade.worker.ties import Ties
 from tracegrade_store.workers.worker_state import slice_of
 
 PILE_SPANS = 200_000
@@ -19,6 +20,8 @@ class _Pile:
     trace_ids: list[str] = field(default_factory=list)
     spans_per_trace: float | None = None
     """Set once it is begun. Nothing is added after that."""
+    ties: dict[str, Ties] = field(default_factory=dict)
+    """Of all its traces, where it is worth arranging."""
 
     def begin(self) -> float:
         if self.spans_per_trace is None:
@@ -26,6 +29,24 @@ class _Pile:
             # In order, so that the batches of a backlog do not each read all the same parts of the table.
             self.trace_ids = sorted(set(self.trace_ids), reverse=True)
         return self.spans_per_trace
+
+    def arrange(self, ties: dict[str, Ties]) -> None:
+        """Puts each turn next to the others of its conversation, so that it is loaded and graded once."""
+        self.ties = ties
+        self.begin()
+        places = {ties[trace_id].conversation: trace_id for trace_id in self.trace_ids}
+        places.pop(0, None)
+        self.trace_ids.sort(key=lambda trace_id: places.get(ties[trace_id].conversation, trace_id), reverse=True)
+
+    def take(self, most: int) -> list[str]:
+        """Up to half fewer, so as not to part a conversation."""
+        cut = len(self.trace_ids) - most
+        if cut > 0 and self.ties and (parted := self.ties[self.trace_ids[cut - 1]].conversation):
+            near = range(cut, cut + most // 2 + 1)
+            cut = next((at for at in near if self.ties[self.trace_ids[at]].conversation != parted), cut)
+        taken = self.trace_ids[max(cut, 0) :]
+        del self.trace_ids[max(cut, 0) :]
+        return taken
 
 
 class Backlog:
@@ -36,6 +57,8 @@ class Backlog:
         self._in_hand: list[_Pile] = []
         self.taken_spans = 0.0
         """About how many the last `take` gave."""
+        self.taken_ties: dict[str, Ties] = {}
+        """Those that are known of its traces."""
 
     def __bool__(self) -> bool:
         return bool(self._queues)
@@ -79,10 +102,16 @@ class Backlog:
         for pile in self._piles():
             pile.trace_ids = [trace_id for trace_id in pile.trace_ids if slice_of(trace_id) in slices]
 
+    def arrange(self, traces: int, spans: float, ties_of: Callable[[Collection[str]], dict[str, Ties]]) -> None:
+        """For each tenant's next pile, if it has more than either."""
+        for pile in (queue[0] for queue in self._queues.values()):
+            if pile.spans_per_trace is None and (len(pile.trace_ids) > traces or pile.spans > spans):
+                pile.arrange(ties_of(set(pile.trace_ids)))
+
     def take(self, most_traces: int, most_spans: float) -> list[str]:
         """What one tenant leaves of its part goes to those after it. One that is served goes to the back."""
         taken: list[str] = []
-        self.taken_spans = 0
+        self.taken_spans, self.taken_ties = 0, {}
         served = sorted(list(self._queues)[:most_traces], key=lambda tenant: len(self._queues[tenant][0].trace_ids))
         for left, tenant in zip(range(len(served), 0, -1), served, strict=True):
             if most_spans <= 0:
@@ -91,9 +120,9 @@ class Backlog:
             self._in_hand.append(pile := queue[0])
             size = max(pile.begin(), 1.0)
             count = max(int(min(most_traces - len(taken), most_spans / size)) // left, 1)
-            own = pile.trace_ids[-count:]
-            del pile.trace_ids[-count:]
+            own = pile.take(count)
             taken += own
+            self.taken_ties |= {trace_id: pile.ties[trace_id] for trace_id in own if pile.ties}
             most_spans -= len(own) * size
             pile.spans -= len(own) * size
             self.taken_spans += len(own) * size

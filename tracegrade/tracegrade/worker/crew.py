@@ -8,7 +8,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -20,10 +20,10 @@ from tracegrade.worker.child_messages import Failed, Planned, Setup
 from tracegrade.worker.children import Child, Children, Lost
 from tracegrade.worker.claims import Taken
 from tracegrade.worker.grader import Delegated, Grader, is_outage
-from tracegrade.worker.lanes import Lane, Lanes, Piece, id_sources
+from tracegrade.worker.lanes import Lane, Lanes, Piece
+from tracegrade.worker.ties import Ties, ties_of
 from tracegrade_store.engine.database import Database, StoreError
 from tracegrade_store.workers.relay import StoreKind
-from tracegrade_store.workers.stated_ids import stated_ids
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class _Job(NamedTuple):
 
 
 def crew_size(db: Database) -> int:
-    """None for a single core: one child would only add work."""
+    """0 for a single core: one child would only add work."""
     spare = usable_memory() - PROCESS_BYTES - ENGINE_BYTES * db.is_embedded
     size = min(usable_cores(), MOST_CHILDREN, spare // PROCESS_BYTES)
     return size if size > 1 else 0
@@ -109,21 +109,16 @@ class Crew:
         self._left = deque(self._pieces())
         self._children, self._lanes, self._jobs = None, Lanes(0), {}
 
-    def take(self, piece: Piece) -> bool:
-        """Says whether the children will grade it."""
+    def take(self, piece: Piece, ties: Mapping[str, Ties]) -> bool:
+        """Says whether the children will grade it. `ties` are those that are known already."""
         try:
             if not self._children or not all(child.is_ready() for child in self._children.all):
                 return False
         except Lost as error:
             self._rest(f"A grading process {error}")
             return False
-        try:
-            ids = stated_ids(self._db, piece.trace_ids, id_sources(self._settings.attributes))
-        except StoreError as error:
-            if is_outage(error):
-                raise
-            ids = {}
-        self._lanes.add(piece, ids)
+        unknown = [trace_id for trace_id in piece.trace_ids if trace_id not in ties]
+        self._lanes.add(piece, {**ties, **ties_of(self._db, self._settings.attributes, unknown)})
         return True
 
     def tend(self, *, may_wait: bool) -> None:
@@ -148,17 +143,22 @@ class Crew:
             yield from lane
 
     def _hand_out(self) -> None:
-        for lane, child in zip(self._lanes.all, self._children.all if self._children else (), strict=True):
-            if lane.waiting and not lane.in_hand:
-                piece = lane.take()
-                try:
-                    delegated = self._grader.delegate(piece.trace_ids, BATCH_SPANS, piece.is_hurried)
-                except StoreError:
-                    lane.in_hand = None
-                    self._left.append(piece)
-                    raise
-                self._jobs[lane] = job = _Job(delegated, Future())
-                threading.Thread(target=_attend, args=[child, job], name="child", daemon=True).start()
+        for lane in self._lanes.all:
+            if not lane.in_hand:
+                self._begin(lane)
+
+    def _begin(self, lane: Lane, beside: Piece | None = None) -> None:
+        if not (self._children and (piece := lane.take(beside))):
+            return
+        try:
+            delegated = self._grader.delegate(piece.trace_ids, BATCH_SPANS, piece.is_hurried)
+        except StoreError:
+            lane.in_hand = None
+            lane.waiting.appendleft(piece)
+            raise
+        self._jobs[lane] = job = _Job(delegated, Future())
+        child = self._children.all[self._lanes.all.index(lane)]
+        threading.Thread(target=_attend, args=[child, job], name="child", daemon=True).start()
 
     def _finish(self, lane: Lane) -> None:
         job, piece = self._jobs.pop(lane), lane.in_hand
@@ -178,6 +178,7 @@ class Crew:
         if error := job.answer.exception():
             self._rest(f"A grading process {error if isinstance(error, Lost) else f'has failed ({error!r})'}")
         elif isinstance(answer := job.answer.result(), Planned):
+            self._begin(lane, beside=piece)  # so that the child need not wait for the write
             self._write(job.delegated, answer, piece)
         elif isinstance(answer.error, Taken):
             raise answer.error

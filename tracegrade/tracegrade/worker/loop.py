@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 
 from tracegrade.config.settings import Settings
 from tracegrade.worker.accounts import Accounts
@@ -28,6 +29,7 @@ from tracegrade.worker.questions import Questions
 from tracegrade.worker.requests import Requests
 from tracegrade.worker.share import Share
 from tracegrade.worker.status import WorkerStatus
+from tracegrade.worker.ties import ties_of
 from tracegrade.worker.timers import Timers
 from tracegrade.worker.writer import Writer
 from tracegrade_graders.policy.rulebook import Rulebook
@@ -39,7 +41,7 @@ log = logging.getLogger(__name__)
 SPANS_PER_TAKE = 200_000
 TAKES_PER_ROUND = 10
 RETRIES_PER_ROUND = 20
-BATCHES_BEHIND = 2  # with more than these waiting, child processes pay for their start
+BATCHES_BEHIND = 3  # with more than these waiting, child processes pay for their start
 POLL_SECONDS = 1.0  # the embedded store's only collector is in this process, and wakes us
 SHARED_POLL_SECONDS = 0.2
 SHORTEST_WAIT_SECONDS = 0.1  # so that timers go off in batches
@@ -69,6 +71,7 @@ class Worker:
         self._follower = Follower(db, lookback, time.time_ns() if is_temporary else 0)
         self._requests = Requests(db, are_shared=is_member)
         self._backlog, self._timers, self._contested = Backlog(), Timers(), Contested()
+        self._ties_of = partial(ties_of, db, settings.attributes)
         self._questions = Questions(db, rulebook, settings, self._woken.set)
 
         # Its place among other workers.
@@ -187,11 +190,9 @@ class Worker:
         first_ns = min([self._follower.taken_until_ns + 1, *self._backlog.first_arrivals])
 
         def hand_over(batch: Batch) -> bool:
-            return self._crew.take(Piece(batch.trace_ids, batch.load, is_hurried, position_ns, first_ns))
+            piece = Piece(batch.trace_ids, batch.load, is_hurried, position_ns, first_ns)
+            return self._crew.take(piece, self._backlog.taken_ties)
 
-        traces, spans = BATCHES_BEHIND * BATCH_TRACES, BATCHES_BEHIND * BATCH_SPANS
-        if self._backlog.has_over(traces, spans) or len(self._requests) > traces + BATCH_TRACES:
-            self._crew.summon()
         is_behind = self._crew or self._backlog or len(self._batches) > 1
         if not (is_behind and self._batches.offer_next(hand_over)):
             self._batches.grade_next(position_ns, is_hurried)
@@ -211,6 +212,10 @@ class Worker:
         self._batches.add(asked := self._requests.take(self._follower.slices))
         self._has_taken_requests = bool(asked)
         self._take_arrivals()
+        traces, spans = BATCHES_BEHIND * BATCH_TRACES, BATCHES_BEHIND * BATCH_SPANS
+        if self._backlog.has_over(traces, spans) or len(self._requests) > traces:
+            self._crew.summon()
+        self._backlog.arrange(traces, spans, self._ties_of)
         arrived = self._backlog.take(BATCH_TRACES, 0.8 * BATCH_SPANS)
         due = self._timers.take_due(self._follower.taken_until_ns, BATCH_TRACES // 2 + len(arrived))
         retried = self._retries.take_due(RETRIES_PER_ROUND)
