@@ -290,14 +290,15 @@ def test_no_child_starts_without_a_backlog_a_core_or_memory(database, monkeypatc
 
 
 WITHOUT_A_MAIN_GUARD = """
-import sys
+import sys, time
 from tracegrade.config.settings import Settings
 from tracegrade.worker.child_messages import Setup
 from tracegrade.worker.children import Children
 from tracegrade_store.workers.relay import StoreKind
 children = Children(2, Setup(Settings(), StoreKind("none", True, "")))
 print("started", flush=True)
-assert all(child.connection.poll(120) and child.is_ready() for child in children.all)
+while not all(child.is_ready() for child in children.all):
+    time.sleep(0.03)
 print("ready", flush=True)
 sys.stdin.read()
 """

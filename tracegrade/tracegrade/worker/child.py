@@ -7,18 +7,19 @@ forks the children, and ends them when its standard input closes. That also happ
 import logging
 import os
 import signal
+import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from logging.handlers import QueueHandler
-from multiprocessing.connection import Connection
 from typing import Any
 
 from tracegrade.common.garbage import collect_rarely
 from tracegrade.config.settings import Settings
 from tracegrade.conversations.cache import TurnCache
 from tracegrade.worker.accounts import Accounts
+from tracegrade.worker.channel import Channel
 from tracegrade.worker.child_messages import IN_FORCE, STOP_SIGNALS, CatchUp, Failed, Order, Planned, Setup
 from tracegrade.worker.claims import Taken
 from tracegrade.worker.clashes import marks_of
@@ -46,8 +47,8 @@ class _RelayedAccounts(Accounts):
 
 
 class _Planner:
-    def __init__(self, connection: Connection, setup: Setup) -> None:
-        self._connection, self._settings = connection, setup.settings
+    def __init__(self, channel: Channel, setup: Setup) -> None:
+        self._channel, self._settings = channel, setup.settings
         self._db = RelayedDatabase(setup.store, self._ask)
         self._rulebook, self._cache = Rulebook(), TurnCache()
         self._editions = Editions(self._db, self._settings, lambda: self._rulebook)
@@ -82,8 +83,8 @@ class _Planner:
         return Planned(bare, editions, marks_of(plan, order.trace_ids), sorted(asking))
 
     def _ask(self, request: object) -> Any:
-        self._connection.send(request)
-        if isinstance(answer := self._connection.recv(), Exception):
+        self._channel.send(request)
+        if isinstance(answer := self._channel.receive(), Exception):
             raise answer
         return answer
 
@@ -92,21 +93,22 @@ class _Logs(QueueHandler):
     """Hands records to the worker, which has the user's format."""
 
     def enqueue(self, record: logging.LogRecord) -> None:
-        assert isinstance(self.queue, Connection)
+        assert isinstance(self.queue, Channel)
         self.queue.send(record)
 
 
-def _serve(connection: Connection) -> None:
-    logging.basicConfig(handlers=[_Logs(connection)], level=logging.INFO, format="%(message)s")  # type: ignore[arg-type]
-    connection.send(None)  # it is ready
-    planner = _Planner(connection, connection.recv())
+def _serve(channel: Channel) -> None:
+    handler = _Logs(channel)  # type: ignore[arg-type]
+    logging.basicConfig(handlers=[handler], level=logging.INFO, format="%(message)s")
+    channel.send(None)  # it is ready
+    planner = _Planner(channel, channel.receive())
     while True:
-        order = connection.recv()
+        order = channel.receive()
         try:
             answer: Planned | Failed = planner.plan(order)
         except Exception as error:
             answer = Failed(error if isinstance(error, StoreError | Taken) else None)
-        connection.send(answer)
+        channel.send(answer)
         del answer
 
 
@@ -116,13 +118,14 @@ def main() -> None:
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     collect_rarely()
-    connections, children = [Connection(int(each)) for each in sys.argv[1:]], []
-    while connections:
-        with connections.pop() as own:
+    ends, children = [socket.socket(fileno=int(each)) for each in sys.argv[1:]], []
+    while ends:
+        with ends.pop() as own:
             if not (child := os.fork()):
-                connections.clear()  # or the worker would not notice when a sibling has gone
-                with suppress(EOFError, ConnectionError):
-                    _serve(own)
+                for other in ends:  # or the worker would not notice when a sibling has gone
+                    other.close()
+                with suppress(ConnectionError):
+                    _serve(Channel(own))
                 return
             children.append(child)
     sys.stdin.buffer.read()

@@ -1,21 +1,23 @@
 """Starts a worker's child processes, talks to them, and ends them."""
 
 import logging
+import math
 import os
 import signal
+import socket
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
+from tracegrade.worker.channel import Channel
 from tracegrade.worker.child_messages import STOP_SIGNALS, Failed, Order, Planned, Rules, Setup
 from tracegrade.worker.claims import Taken
 from tracegrade_graders import Rulebook
 from tracegrade_store.engine.database import StoreError
 
-SILENCE_SECONDS = 120  # then a child counts as hung
+SILENCE_SECONDS = 120
 END_SECONDS = 2
 
 
@@ -26,14 +28,19 @@ class Lost(Exception):
 class Child:
     """For one thread at a time."""
 
-    def __init__(self, connection: Connection, setup: Setup) -> None:
-        self.connection, self._setup = connection, setup
+    def __init__(self, channel: Channel, setup: Setup) -> None:
+        self._channel, self._setup = channel, setup
         self._rulebook: Rulebook | None = None
-        self._is_ready = False
+        self._is_ready, self._waiting_since = False, math.inf
+
+    @property
+    def is_hung(self) -> bool:
+        """Any thread may ask."""
+        return time.monotonic() > self._waiting_since + SILENCE_SECONDS
 
     def is_ready(self) -> bool:
         """It does not wait. Raises Lost."""
-        if not self._is_ready and self.connection.poll():
+        if not self._is_ready and self._channel.has_message():
             self._receive()
             self._send(self._setup)
             self._is_ready = True
@@ -58,18 +65,22 @@ class Child:
         return message
 
     def _send(self, message: object) -> None:
-        try:
-            self.connection.send(message)
-        except OSError:
-            raise Lost("has ended") from None
+        with self._waiting():
+            self._channel.send(message)
 
     def _receive(self) -> object:
+        with self._waiting():
+            return self._channel.receive()
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self._waiting_since = time.monotonic()
         try:
-            if not self.connection.poll(SILENCE_SECONDS):
-                raise Lost(f"has not answered for {SILENCE_SECONDS} s")
-            return self.connection.recv()
-        except (EOFError, OSError):
+            yield
+        except OSError:
             raise Lost("has ended") from None
+        finally:
+            self._waiting_since = math.inf
 
 
 class Children:
@@ -77,8 +88,9 @@ class Children:
 
     def __init__(self, count: int, setup: Setup) -> None:
         with ExitStack() as theirs:
-            pipes = [Pipe() for _ in range(count)]
-            descriptors = [theirs.enter_context(end).fileno() for _, end in pipes]
+            pairs = [socket.socketpair() for _ in range(count)]
+            self.all = [Child(Channel(end), setup) for end, _ in pairs]
+            descriptors = [theirs.enter_context(end).fileno() for _, end in pairs]
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # until they have handlers
             try:
                 self._process = subprocess.Popen(
@@ -90,7 +102,6 @@ class Children:
                 )
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        self.all = [Child(end, setup) for end, _ in pipes]
 
     def end(self) -> None:
         """A thread that waits for a child then gets Lost."""

@@ -132,6 +132,8 @@ class Crew:
             if lane in self._jobs:
                 self._finish(lane)
                 self._hand_out()
+        if self._children and any(child.is_hung for child in self._children.all):
+            self._rest("A grading process does not answer")
         if self:
             self._used_at = time.monotonic()
         elif time.monotonic() > self._used_at + IDLE_SECONDS:

@@ -100,7 +100,7 @@ class Lanes:
             parts[lane] += group
             loads[lane] += each_load * len(group)
         for lane, part in parts.items():
-            tied = frozenset([*part, *(each for trace_id in part for each in ties[trace_id] if each)])
+            tied = frozenset[int | str]([*part, *(each for trace_id in part for each in ties[trace_id] if each)])
             lane.waiting.append(piece._replace(trace_ids=part, load=each_load * len(part), ties=tied))
         for each in list(islice(self._lane_of, max(len(self._lane_of) - REMEMBERED_IDS, 0))):
             del self._lane_of[each]
