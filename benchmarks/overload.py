@@ -9,6 +9,7 @@ They send framework spans under ever new trace ids. The data folder, in the temp
 import argparse
 import os
 import re
+import resource
 import statistics
 import sys
 import tempfile
@@ -20,12 +21,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
-from ingest import serving
+from ingest import family, serving
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from otlp_traffic import framework_requests
 
 MIB = 2**20
-CEILING_MIB, MOST_RISE = 2048, 1.15
+CEILING_MIB, CHILD_CEILING_MIB, MOST_RISE = 2048, 512, 1.15
 PAUSE_SECONDS = 1  # after a refusal, as the service asks
 MARK = b"<to be new!>"
 
@@ -41,6 +42,12 @@ def template(body: bytes) -> tuple[bytes, int]:
 
 def memory_mib(pid: int, field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def children_mib(pid: int) -> list[float]:
+    """Resident, so what they share counts for each."""
+    pages = (int(fields[21]) for member, fields in family(pid).items() if member != pid)
+    return [each * resource.getpagesize() / 2**20 for each in pages]
 
 
 def main() -> int:
@@ -63,6 +70,7 @@ def main() -> int:
             counts["spans"] += spans * is_stored
         return counts
 
+    child_peak = 0.0
     with tempfile.TemporaryDirectory() as folder, serving(folder) as service:
         with ThreadPoolExecutor(options.senders) as pool:
             senders = [
@@ -71,7 +79,9 @@ def main() -> int:
             try:
                 for second in range(1, max(round(options.minutes * 60), 4) + 1):
                     time.sleep(1)
-                    samples.append(memory_mib(service.pid, "VmRSS"))
+                    children = children_mib(service.pid)
+                    child_peak = max([child_peak, *children])
+                    samples.append(memory_mib(service.pid, "VmRSS") + sum(children))
                     if second % 15 == 0:
                         print(f"{second:5} s {statistics.median(samples[-15:]):6,.0f} MiB", flush=True)
             finally:
@@ -85,9 +95,13 @@ def main() -> int:
     print(f"{counts['spans']:,} spans acknowledged and {stored:,} stored; {verdicts:,} verdicts")
     print(f"{counts['refusals']:,} requests were asked to retry")
     print(f"Peak {peak:,.0f} MiB (ceiling {CEILING_MIB:,}); last quarter {rise:.2f}x the second (ceiling {MOST_RISE})")
+    print(
+        f"Largest child {child_peak:,.0f} MiB (ceiling {CHILD_CEILING_MIB}); all together {max(samples):,.0f}"
+    )
     if not counts["refusals"]:
         print("That was no overload: give more --senders.")
-    return 0 if counts["refusals"] and stored >= counts["spans"] and peak < CEILING_MIB and rise <= MOST_RISE else 1
+    is_bounded = peak < CEILING_MIB and child_peak < CHILD_CEILING_MIB and rise <= MOST_RISE
+    return 0 if counts["refusals"] and stored >= counts["spans"] and is_bounded else 1
 
 
 if __name__ == "__main__":

@@ -113,6 +113,7 @@ def main() -> int:
     options = parser.parse_args()
     if len(cores := sorted(os.sched_getaffinity(0))) < 2:
         parser.error("this needs two cores")
+    os.environ["TRACEGRADE_REDACTION_KEY"] = secrets.token_hex(16)  # so that every store has the same tokens
     medians = []
     for name in [options.only] if options.only else kinds:
         backlog = kinds[name](options.scale)
