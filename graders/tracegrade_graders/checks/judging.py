@@ -1,6 +1,7 @@
 """Runs checks on a run's facts. One that crashes leaves a gap, and what the others prove still stands."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import partial
 
@@ -38,15 +39,17 @@ def ledger_for(facts: Facts, only: str | None = None) -> Ledger:
 
 def run_checks(checks: Collection[Check], runs: Iterable[tuple[Facts, Ledger]]) -> None:
     """Each check takes all the runs before the next one starts, while its code is in the processor's caches."""
-    due = [(checks_due(checks, facts), facts, ledger) for facts, ledger in runs]
-    for check in filter(set[Check]().union(*(own for own, _, _ in due)).__contains__, checks):
-        for own, facts, ledger in due:
-            if check in own:
-                facts.order.renew_budget()
-                try:
-                    check.judge(facts, ledger)
-                except Exception as error:
-                    ledger.leave_open([gap_for(error, facts.run.id)])
+    due: dict[Check, list[tuple[Facts, Ledger]]] = defaultdict(list)
+    for run in runs:
+        for check in checks_due(checks, run[0]):
+            due[check].append(run)
+    for check in checks:
+        for facts, ledger in due.get(check, ()):
+            facts.order.renew_budget()
+            try:
+                check.judge(facts, ledger)
+            except Exception as error:
+                ledger.leave_open([gap_for(error, facts.run.id)])
 
 
 def judge_sub_agents(facts: Facts, checks: Collection[Check], ledger: Ledger) -> None:

@@ -1,7 +1,6 @@
 """Puts a run's verdict together from its facts and its ledger."""
 
 from collections.abc import Sequence
-from itertools import product
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -36,8 +35,7 @@ _RUN_TEXTS = (
     "trial_id",
     "conversation_id",
 )
-_STEP_TEXTS = ("name", "service", "status", "idempotency_key", "record_id")
-_run_texts, _step_texts, _message_of = itemgetter(*_RUN_TEXTS), attrgetter(*_STEP_TEXTS), attrgetter("message")
+_run_texts, _message_of = itemgetter(*_RUN_TEXTS), attrgetter("message")
 
 
 def _gravest_first(finding: Finding) -> tuple[int, bool, bool]:
@@ -123,17 +121,19 @@ def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:
     """Masks every field that can hold span content. Ids are left alone, since a broad pattern could match them."""
     steps, versions = fields["steps"], fields["versions"]
     remarks = [*fields["findings"], *fields["suspected"], *fields["gaps"]]
-    texts = set(_run_texts(fields)).union(*map(_step_texts, steps))
-    mask = facts.secrets.mask
+    texts, mask = set(_run_texts(fields)), facts.secrets.mask
+    for step in steps:
+        texts.update((step.name, step.service, step.status, step.idempotency_key, step.record_id))
+        if step.other_record_ids:
+            step.other_record_ids = mask(step.other_record_ids)
     if facts.secrets.may_need_mask([*texts, *versions.values(), *map(_message_of, remarks)]):
         fields |= {name: mask(fields[name]) for name in _RUN_TEXTS}
         versions |= {name: mask(value) for name, value in versions.items()}
         for remark in remarks:
             remark.message = mask(remark.message)
-        for step, name in product(steps, _STEP_TEXTS):
-            setattr(step, name, mask(getattr(step, name)))
-    for step in filter(attrgetter("other_record_ids"), steps):
-        step.other_record_ids = mask(step.other_record_ids)
+        for step in steps:
+            step.name, step.service, step.status = mask(step.name), mask(step.service), mask(step.status)
+            step.idempotency_key, step.record_id = mask(step.idempotency_key), mask(step.record_id)
     if facts.answer_may_hold_secret:
         fields["answer"] = mask(fields["answer"])
     if facts.calls_that_may_pass_secret:

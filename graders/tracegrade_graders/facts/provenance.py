@@ -82,11 +82,13 @@ class Provenance:
 
     def may_be_untrusted(self, value: Content) -> bool:
         """Rules most values out at a glance."""
-        if self._turns.lost or self._turns.own.policy.spec.data_sources:
+        if self._turns.lost or self._turns.own.policy.spec.data_sources or "\n" in str(value.raw):
             return True
         for turn in reversed(self._turns.all):
             sources = turn.sources
-            if sources.untrusted.may_show(value) or (sources.documents and sources.untrusted_documents.may_show(value)):
+            if sources.around_untrusted.may_show(value) or (
+                sources.documents and sources.untrusted_documents.may_show(value)
+            ):
                 return True
         return False
 

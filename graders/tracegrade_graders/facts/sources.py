@@ -57,7 +57,7 @@ class Sources:
 
     @cached_property
     def untrusted(self) -> Corpus:
-        passages = [*self._observed(trusted=False), *self._from_earlier_turns(), *self._unshown(bool)]
+        passages = self._untrusted_besides_results()
         for call in self._calls:
             if untrusted := call.tool.untrusted:
                 parts = split_by_trust(call.result.raw, untrusted).untrusted
@@ -65,6 +65,20 @@ class Sources:
             elif call.tool_doubt is not None and (doubt := call.doubt_about("untrusted")) is not None:
                 passages += _result_passages(call, call.result.raw, doubt)
         return Corpus(passages)
+
+    def _untrusted_besides_results(self) -> list[Passage]:
+        return [*self._observed(trusted=False), *self._from_earlier_turns(), *self._unshown(bool)]
+
+    @cached_property
+    def around_untrusted(self) -> Corpus:
+        """Has each line that `untrusted` has, and maybe more. Mostly it is made without splitting any result."""
+        calls = [call for call in self._calls if call.tool.untrusted or call.tool_doubt is not None]
+        if not calls or not all(call.result.is_whole for call in calls) or self._untrusted_besides_results():
+            return self.untrusted
+        text = "\n" + text_of([call.result.raw for call in calls])
+        if "\n{" in text or "\n[" in text or _ENCRYPTED in text:  # splitting opens JSON that stands in a text
+            return self.untrusted
+        return Corpus([Passage(calls[0].node, "", text)])
 
     def untrusted_from(self, qualifies: Callable[[Content, Node], Truth]) -> Iterator[Passage]:
         for call in self._calls:

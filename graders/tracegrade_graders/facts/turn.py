@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from operator import attrgetter
 from typing import Any
 
 from tracegrade_graders.base.lazy import cached_property
@@ -26,6 +27,7 @@ from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Evidence, Policy
 
 NO_POLICY = CompiledPolicy(Policy(evidence=Evidence(authorization="none", receipt="optional")), ())
+_record_of = attrgetter("recollection.record")
 _OWN_EVIDENCE = Evidence(authorization="none")
 _STRAY = Reason(
     "evidence.turn_missing",
@@ -76,9 +78,7 @@ class Turn:
         """What it adds to its conversation's totals, kept for the turns that follow."""
         self._waited: int = previous._waited + 1 if previous and self.paused not in (None, previous) else 1
         self.recollection = (
-            Recollection(self.history, [turn.recalled.record for turn in earlier], self.paused is not None)
-            if run.is_turn
-            else None
+            Recollection(self.history, list(map(_record_of, earlier)), self.paused is not None) if run.is_turn else None
         )
         self._has_gone_turns: bool = bool(gone) or (previous is not None and previous._has_gone_turns)
         self.lost_before: list[Loss] = self._lost_before()

@@ -21,10 +21,11 @@ _SPELLINGS = {
     "reasoning": ("reasoning.output_tokens",),
 }
 _MEANINGS = {f"gen_ai.usage.{name}": meaning for meaning, spellings in _SPELLINGS.items() for name in spellings}
+_NAMES = frozenset(_MEANINGS)
 
 
 def _counts(attributes: Attributes) -> dict[str, int]:
-    present = sorted(attributes.keys() & _MEANINGS.keys(), reverse=True)
+    present = sorted(_NAMES.intersection(attributes), reverse=True)
     return {_MEANINGS[name]: tokens for name in present if (tokens := count(attributes[name])) is not None}
 
 
@@ -33,7 +34,7 @@ def usage_of(history: History, *, is_complete: bool) -> tuple[_Fields, _Fields]:
 
     Model spans are summed; agent spans repeat that sum, so they count only where the model spans fall short.
     """
-    if history.run.names.isdisjoint(_MEANINGS):
+    if history.run.names.isdisjoint(_NAMES):
         return {}, {}
     levels = [[_counts(root.attributes) for root in history.run.roots]]
     if is_complete:
