@@ -36,7 +36,7 @@ def steps_of(facts: Facts) -> list[Step]:
         if call:
             step.status, step.status_note = call.reported_status, call.step.status_note
             step.from_messages = call.step.is_from_messages
-            step.arguments = None if type(call.arguments.raw) is Hidden else call.arguments.raw
+            step.arguments = None if type(arguments := call.step.arguments) is Hidden else arguments
             if (
                 call.is_write
                 or call.tool.has_no_stated_effect

@@ -65,7 +65,7 @@ class Call:
             "may_have_key",
             "tool_doubt",
         ),
-        *("_status_gap", "arguments", "authorization_gap", "authorizations", "blocked", "denied", "is_write", "key"),
+        *("_status_gap", "_arguments", "authorization_gap", "authorizations", "blocked", "denied", "is_write", "key"),
         *("name", "node", "receipt", "receipt_gap", "record", "records", "reported_effect", "reported_status"),
         *("_result", "result_fits", "spec", "step", "succeeded", "took_effect", "tool", "uncertain", "went_ahead"),
     )
@@ -79,23 +79,23 @@ class Call:
         is_verbatim: bool,
         has_no_mask: bool,
     ) -> None:
-        self.step, self._history = step, history
-        self.node = node = step.node
-        self.name = name = step.name
-        self.arguments = arguments = Arguments(step.arguments, (_NO_ARGUMENTS, name, node.id), is_verbatim, has_no_mask)
+        self.step, self.node, self.name = step, step.node, step.name
+        self._history, self._is_verbatim, self._has_no_mask = history, is_verbatim, has_no_mask
+        self._arguments: Arguments | None = None
+        self._result: Content | None = None
+        self._operation: Hashable = None
         doubt: Unknown | None = None
         if tool.cases:
-            tool, doubt = tool.case_for(arguments.named.with_unknowns(), node.id)
-        elif tool is UNDECIDED and name:
-            doubt = unknown("tool_unlisted", _NOT_LISTED.format(name=name), node.id)
+            tool, doubt = tool.case_for(self.arguments.named.with_unknowns(), step.node.id)
+        elif tool is UNDECIDED and step.name:
+            doubt = unknown("tool_unlisted", _NOT_LISTED.format(name=step.name), step.node.id)
         self.tool_doubt = doubt
         """Why it is not known which keys of the policy apply. `tool` then has those that surely do."""
         self.tool, self.spec = tool, tool.spec
         self.is_write = tool.effect == "write" or (tool.has_no_stated_effect and bool(step.receipts))
-        self._is_verbatim, self._has_no_mask = is_verbatim, has_no_mask
-        self._result: Content | None = None
-        self._operation: Hashable = None
-        self.is_known_by_arguments = arguments.is_whole and type(arguments.raw) is dict and doubt is None
+        self.is_known_by_arguments = (
+            doubt is None and type(step.arguments) is dict and (has_no_mask or self.arguments.is_whole)
+        )
         """Whether its arguments, all of them known by name, alone say which operation it is."""
         # As for a read that went well and has no evidence. What follows changes these where it is otherwise.
         self.reported_status, self.reported_effect = step.status, "none"
@@ -130,8 +130,15 @@ class Call:
             self._read_success()
 
     @property
+    def arguments(self) -> Arguments:
+        if self._arguments is None:  # of most calls, no check reads either
+            origin = _NO_ARGUMENTS, self.name, self.node.id
+            self._arguments = Arguments(self.step.arguments, origin, self._is_verbatim, self._has_no_mask)
+        return self._arguments
+
+    @property
     def result(self) -> Content:
-        if self._result is None:  # most are never asked about
+        if self._result is None:
             raw = NOT_CAPTURED if self.step.result is None and self._has_lost_its_error() else self.step.result
             self._result = Content(raw, (_NO_RESULT, self.name, self.node.id), self._is_verbatim, self._has_no_mask)
         return self._result

@@ -72,12 +72,12 @@ class Operations:
 
 def _differ_at_a_glance(calls: Sequence[Call]) -> bool:
     """Most calls of a tool each have another text in their first argument, so the rest need not be compared."""
-    name = next(iter(calls[0].arguments.raw), None) if calls[0].is_known_by_arguments else None
+    name = next(iter(calls[0].step.arguments), None) if calls[0].is_known_by_arguments else None
     texts = set()
     for call in calls:
         if not (call.is_known_by_arguments and call.tool.is_identified_by_all_arguments):
             return False
-        if type(text := call.arguments.raw.get(name)) is not str:
+        if type(text := call.step.arguments.get(name)) is not str:
             return False
         texts.add(text)
     return len(texts) == len(calls)

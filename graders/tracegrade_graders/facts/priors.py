@@ -69,7 +69,7 @@ class Priors:
             self._indexes[entry] = self._index(entry)
         index = self._indexes[entry]
         if index is None or not entry.equation or not _has(call.arguments, entry.equation.argument):
-            return self._calls.of(entry.spec.tool)
+            return self._calls.of(entry.tool)
         key = entry, frozen(call.arguments.raw[entry.equation.argument])
         if (candidates := self._candidates.get(key)) is None:
             candidates = self._candidates[key] = Timeline(index.get(key[1], []), self._calls.order)

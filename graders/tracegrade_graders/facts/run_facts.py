@@ -149,9 +149,9 @@ class Facts:
     def calls_that_may_pass_secret(self) -> Collection[Call]:
         """In what was captured of their arguments, by its name or the patterns of any policy."""
         calls, may_need_mask = self.turns.own.judged, self.secrets.may_need_mask
-        if not (calls and may_need_mask([call.arguments.raw for call in calls])):
+        if not (calls and may_need_mask([call.step.arguments for call in calls])):
             return ()
-        return {call for call in calls if may_need_mask(call.arguments.raw)}
+        return {call for call in calls if may_need_mask(call.step.arguments)}
 
     @cached_property
     def answer_may_hold_secret(self) -> bool:

@@ -152,6 +152,7 @@ class Order:
         return [
             (target, node)
             for node in self._nodes
+            if node.links
             for target in node.links
             if not (node.is_within(target) or target.is_within(node) or self._is_implied(target, node))
         ]

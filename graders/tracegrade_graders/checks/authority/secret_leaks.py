@@ -17,7 +17,7 @@ def secret_leaks(facts: Facts, ledger: Ledger) -> None:
     secrets, suspects = facts.policy.secrets, facts.calls_that_may_pass_secret
     clean = []
     for call in facts.calls:
-        if call.arguments.is_whole and call not in suspects:
+        if (call.is_known_by_arguments or call.arguments.is_whole) and call not in suspects:
             clean.append(call)
         elif call.withholds_arguments:  # nobody can capture them, and that provider has the whole prompt anyway
             continue

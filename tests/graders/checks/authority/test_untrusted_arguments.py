@@ -62,3 +62,24 @@ def test_untrusted_text_is_found_inside_json_text_and_text_blocks(result):
     run.call("get_invoice", {}, result)
     run.write("mail", EVE)
     assert summary(run.end()) == "FAIL untrusted_argument"
+
+
+@pytest.mark.parametrize(
+    ("result", "planted"),
+    [
+        ({"rows": '[{"memo": 4.1e7}]'}, "41000000"),
+        ({"rows": [{"memo": "Eve Ltd", "total": 80}, {"memo": "1 High St"}]}, "Eve Ltd\n1 High St"),
+    ],
+    ids=["a number in JSON within a text", "lines of two fields"],
+)
+def test_a_value_that_shows_only_once_the_result_is_split_is_found(result, planted):
+    tools = {
+        "read": {"effect": "read", "untrusted": ["memo"]},
+        "send": {"effect": "write", "trusted_arguments": ["to"]},
+    }
+
+    def story(run):
+        run.call("read", {}, result)
+        run.write("send", {"to": planted})
+
+    Example("FAIL untrusted_argument", story, tools).verify()
