@@ -106,7 +106,7 @@ def test_neither_a_worker_nor_a_late_span_brings_a_run_back(database):
     in_hand = Regrade(database, RulesOfRuns(SHOP, {}.get, ()), SETTINGS).plan([run.trace_id])
     erased(database, user="U-1")
     assert in_hand.changes
-    worker._writer.write(in_hand, [run.trace_id], 0)
+    worker._writer.write(in_hand, worker._writer.hold([run.trace_id]), [run.trace_id], 0)
     send(database, run.spans[1:])
     graded(database, worker)
     assert not statuses(database)
