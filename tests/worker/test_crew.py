@@ -28,6 +28,7 @@ from tracegrade.worker.claims import digest_of
 from tracegrade.worker.coordinator import SHARED, Session
 from tracegrade.worker.grader import Grader
 from tracegrade.worker.loop import Worker
+from tracegrade_schemas.span import Sender
 from tracegrade_schemas.verdict import TaskKey
 from tracegrade_store.engine.database import StoreUnavailable
 from tracegrade_store.workers.fleet import store_name
@@ -220,6 +221,22 @@ def test_each_oracle_is_asked_once(database, graded_by):
         with working(database, lambda: rules):
             wait_until(lambda: Counter(statuses(database).values()) == {"PASS": 24}, 120)
     assert len(asked) == 24 and graded_by["children"]
+
+
+def test_a_tenant_does_not_wait_behind_the_backlog_of_another(database, monkeypatch):
+    adopt, order, late = Grader.adopt, [], paying(tenant="south")
+
+    def adopting(grader, delegated, planned):
+        if not order:
+            send(database, late.spans, sender=Sender(tenant="south"))
+        order.extend(delegated.order.trace_ids)
+        return adopt(grader, delegated, planned)
+
+    monkeypatch.setattr(Grader, "adopt", adopting)
+    send(database, spans_of([paying() for _ in range(72)]), sender=Sender(tenant="north"))
+    with working(database):
+        wait_until(lambda: late.trace_id in order, 120)
+    assert order.index(late.trace_id) < 54
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "hung"])

@@ -22,8 +22,8 @@ class Channel:
     def __del__(self) -> None:
         self._socket.close()  # not sooner, since a thread may be waiting on it
 
-    def has_message(self) -> bool:
-        return bool(wait([self._socket], 0))
+    def has_message(self, seconds: float = 0) -> bool:
+        return bool(wait([self._socket], seconds))
 
     def send(self, message: object) -> None:
         body = message if isinstance(message, bytes) else pickle.dumps(message, pickle.HIGHEST_PROTOCOL)

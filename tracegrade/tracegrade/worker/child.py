@@ -32,6 +32,7 @@ from tracegrade_schemas.charges import Meter
 from tracegrade_store.engine.database import Database, StoreError
 from tracegrade_store.workers.relay import RelayedDatabase
 
+TRIM_SECONDS = 5
 _Older = dict[Rulebook, str]  # the rules that a plan has loaded, each with its edition
 
 
@@ -50,7 +51,7 @@ class _Planner:
     def __init__(self, channel: Channel, setup: Setup) -> None:
         self._channel, self._settings = channel, setup.settings
         self._db = RelayedDatabase(setup.store, self._ask)
-        self._rulebook, self._cache = Rulebook(), TurnCache()
+        self._rulebook, self.cache = Rulebook(), TurnCache()
         self._editions = Editions(self._db, self._settings, lambda: self._rulebook)
 
     def plan(self, order: Order) -> Planned:
@@ -71,7 +72,7 @@ class _Planner:
 
         rules = RulesOfRuns(self._rulebook, load, order.asked)
         accounts = _RelayedAccounts(self._db, self._settings, self._ask, older)
-        regrade = WaitingRegrade(self._db, rules, self._settings, order.budget, self._cache, may_ask, accounts)
+        regrade = WaitingRegrade(self._db, rules, self._settings, order.budget, self.cache, may_ask, accounts)
         plan = regrade.plan(order.trace_ids, order.is_hurried, self._ask if order.must_claim else None)
         editions = {run_id: older.get(each.rulebook, IN_FORCE) for run_id, each in plan.spent.items() if each.rulebook}
         bare = replace(
@@ -103,6 +104,8 @@ def _serve(channel: Channel) -> None:
     channel.send(None)  # it is ready
     planner = _Planner(channel, channel.receive())
     while True:
+        while not channel.has_message(TRIM_SECONDS):
+            planner.cache.trim()  # an erased turn must not stay for as long as other children have work
         order = channel.receive()
         try:
             answer: Planned | Failed = planner.plan(order)
