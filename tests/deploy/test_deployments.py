@@ -25,6 +25,7 @@ from support.server import bearer, wait_until
 from tracegrade.cli import app
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings, load_settings
+from tracegrade.config.zookeeper import parse_address
 from tracegrade.server.listeners import DRAIN_SECONDS
 from tracegrade.server.service import running
 
@@ -174,7 +175,7 @@ def test_the_pods_grade_together_and_answer_their_probes(start, store, zookeeper
     keys = make_keys(documented("tracegrade keys create"), store)
     collector, worker, api = map(settings_of_pod, PODS)
     assert worker.zookeeper
-    worker = worker.model_copy(update={"zookeeper": zookeeper.address})
+    worker = worker.model_copy(update={"zookeeper": parse_address(zookeeper.address)})
     with start(collector) as first, start(worker) as second, start(api) as third:
         assert_grades(first, third, keys)
         for pod, http in zip(PODS, (first, second, third), strict=True):
