@@ -95,9 +95,7 @@ def main() -> int:
     print(f"{counts['spans']:,} spans acknowledged and {stored:,} stored; {verdicts:,} verdicts")
     print(f"{counts['refusals']:,} requests were asked to retry")
     print(f"Peak {peak:,.0f} MiB (ceiling {CEILING_MIB:,}); last quarter {rise:.2f}x the second (ceiling {MOST_RISE})")
-    print(
-        f"Largest child {child_peak:,.0f} MiB (ceiling {CHILD_CEILING_MIB}); all together {max(samples):,.0f}"
-    )
+    print(f"Largest child {child_peak:,.0f} MiB (ceiling {CHILD_CEILING_MIB}); all together {max(samples):,.0f}")
     if not counts["refusals"]:
         print("That was no overload: give more --senders.")
     is_bounded = peak < CEILING_MIB and child_peak < CHILD_CEILING_MIB and rise <= MOST_RISE

@@ -1,6 +1,5 @@
 """Where checks are recorded. The guarantees are kept here, so that no check handles a loss or a doubt by hand."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
@@ -68,7 +67,7 @@ class Ledger:
             self._among = {*turns.own.sub_agent_spans, *(call.node for call in turns.own.judged)}
         self._is_choosy = only is not None or self._among is not None or (turns is not None and len(turns.all) > 1)
         self._lost_turn = turns.doubt_from(turns.lost[0]).presuming(True) if turns and turns.lost else None
-        self._passed: dict[Code, int] = defaultdict(int)
+        self._passed: dict[Code, int] = {}
         self._broken: set[Code] = set()
         self._doubted: set[Code] = set()
         self._gaps: dict[tuple[str, str], tuple[dict[str, None], set[Dimension]]] = {}
@@ -87,7 +86,7 @@ class Ledger:
                 return None
             broken = both(subject.went_ahead, broken)
         if broken is False:
-            self._passed[code] += 1
+            self._passed[code] = self._passed.get(code, 0) + 1
             if self._tally:
                 self._tally.note(code.name, severity or self._severity_of(code), subject, False, self._can_decide(code))
             return None
@@ -136,12 +135,12 @@ class Ledger:
             for call in calls:
                 self.check(code, False, call)
         elif calls := calls if code.counts_blocked else [call for call in calls if call.went_ahead is not False]:
-            self._passed[code] += len(calls)
+            self._passed[code] = self._passed.get(code, 0) + len(calls)
 
     def exempt(self, code: Code, call: Call) -> None:
         """Records a call that passes because the rule does not apply to it."""
         if call.went_ahead is not False and self.judges(call):
-            self._passed[code] += 1
+            self._passed[code] = self._passed.get(code, 0) + 1
 
     def _severity_of(self, code: Code) -> Severity:
         return self._severities.get(code.name.lower()) or code.severity

@@ -27,7 +27,7 @@ from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Evidence, Policy
 
 NO_POLICY = CompiledPolicy(Policy(evidence=Evidence(authorization="none", receipt="optional")), ())
-_record_of = attrgetter("recollection.record")
+_arguments_of, _result_of, _record_of = map(attrgetter, ("arguments", "result", "recollection.record"))
 _OWN_EVIDENCE = Evidence(authorization="none")
 _STRAY = Reason(
     "evidence.turn_missing",
@@ -186,7 +186,7 @@ class Turn:
         self, entry_of: Callable[[ToolCall, CompiledPolicy], CompiledTool], policy: CompiledPolicy, is_verbatim: bool
     ) -> None:
         steps = self.history.calls
-        has_no_mask = is_verbatim or not (steps and holds_mask([[step.arguments, step.result] for step in steps]))
+        has_no_mask = is_verbatim or not (steps and holds_mask([*map(_arguments_of, steps), *map(_result_of, steps)]))
         self.calls: list[Call] = []
         self.by_tool: dict[str, list[Call]] = {}
         for step in steps:
