@@ -12,6 +12,7 @@ from tracegrade_graders.checks.judging import crash, gap_for, judge_sub_agents, 
 from tracegrade_graders.checks.ledger import Ledger
 from tracegrade_graders.checks.registry import CHECKS, CODES
 from tracegrade_graders.checks.tally import Tally
+from tracegrade_graders.explain.steps import steps_of
 from tracegrade_graders.explain.verdict import owners_of, ungraded, verdict_of
 from tracegrade_graders.facts.charges import charges_of_unread
 from tracegrade_graders.facts.deliveries import effects_around, tasks_of, unread_effects
@@ -26,7 +27,7 @@ from tracegrade_schemas.policy import Policy
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
 
-MOST_SPANS_SIDE_BY_SIDE = 300  # what is worked out of more would leave the processor's caches
+MOST_SPANS_SIDE_BY_SIDE = 600  # what is worked out of more would leave the processor's caches
 
 
 def compile_policy(spec: Policy, folder: Path = Path(), python: PythonChecks | None = None) -> CompiledPolicy:
@@ -78,7 +79,7 @@ def grade(
             effects[effect.task].append(effect)
         totals = totals_for([charge for each in prepared.values() for charge in each.charges])
 
-    def begun(run: Run) -> _Grading:
+    def read(run: Run) -> _Grading:
         own = run.task_key
         others = [other for task in own.with_looser() for other in deliveries.pop(task, ())] if own else []
         for delivery in (*others, run):
@@ -92,11 +93,11 @@ def grade(
                 if effect.run_id not in given:
                     effects[effect.task].append(effect)
             indexed[place] = effects_around(*place, effects)
-        prepared[run].begin(indexed[place] if own else None, totals)
+        prepared[run].task_effects = indexed[place] if own else None
         return prepared.pop(run)
 
     for group in _side_by_side(runs):
-        yield from _finished(list(map(begun, group)))
+        yield from _finished(list(map(read, group)), totals)
 
 
 def _side_by_side(runs: Sequence[Run]) -> Iterator[list[Run]]:
@@ -116,7 +117,9 @@ def _side_by_side(runs: Sequence[Run]) -> Iterator[list[Run]]:
         yield group
 
 
-def _finished(gradings: "list[_Grading]") -> list[Grade]:
+def _finished(gradings: "list[_Grading]", totals: Totals | None) -> list[Grade]:
+    for each in gradings:
+        each.begin(totals)
     run_checks(CHECKS, [each.case for each in gradings if each.case])
     return [each.finish() for each in gradings]
 
@@ -146,6 +149,7 @@ class _Grading:
     def __init__(self, run: Run, rulebook: Rulebook) -> None:
         self._run, self._secrets = run, rulebook.secrets
         self._facts: Facts | None = None
+        self.task_effects: TaskEffects | None = None
         self.case: tuple[Facts, Ledger] | None = None
         self._failure: Reason | None = None
         if run.error is None:
@@ -161,12 +165,13 @@ class _Grading:
         if self._facts is None:
             self.effects, self.charges = unread_effects(run), charges_of_unread(run, rulebook)
 
-    def begin(self, task_effects: TaskEffects | None, totals: Totals | None) -> None:
+    def begin(self, totals: Totals | None) -> None:
         if facts := self._facts:
             facts.totals = totals
             try:
-                if self.effects and task_effects:
-                    facts.deliveries.compare_with(task_effects)
+                if self.effects and self.task_effects:
+                    facts.deliveries.compare_with(self.task_effects)
+                self._steps = steps_of(facts)
                 self.case = facts, ledger_for(facts)
             except Exception as error:
                 self._failure = gap_for(error, self._run.id)
@@ -177,7 +182,7 @@ class _Grading:
             facts, ledger = self.case
             try:
                 judge_sub_agents(facts, CHECKS, ledger)
-                verdict = verdict_of(facts, ledger)
+                verdict = verdict_of(facts, ledger, self._steps)
                 question = facts.final_state.open_question() if facts.policy.spec.oracle or facts.task else None
                 charges = tuple(map(facts.totals.judged, self.charges)) if facts.totals else ()
                 return Grade(self._run, verdict, self.effects, question, tallies=ledger.tallies, charges=charges)

@@ -267,7 +267,7 @@ def test_a_first_turn_that_only_speaks_of_a_summary_is_missed(request_, answer):
 
 
 def test_a_turn_that_crashes_the_grader_stays_in_its_conversation(monkeypatch):
-    monkeypatch.setattr(grading, "verdict_of", lambda facts, ledger: 1 / 0)
+    monkeypatch.setattr(grading, "verdict_of", lambda *_: 1 / 0)
     (crashed,) = verdicts(chat_of(checks).spans)
     assert in_short(crashed) == "INCONCLUSIVE grader_error"
     assert (crashed.conversation_id, crashed.tenant_id, crashed.user_id) == ("c-1", "north", "U-1")

@@ -134,8 +134,13 @@ class Ledger:
         if self._is_choosy or self._tally:
             for call in calls:
                 self.check(code, False, call)
-        elif calls := calls if code.counts_blocked else [call for call in calls if call.went_ahead is not False]:
-            self._passed[code] = self._passed.get(code, 0) + len(calls)
+            return
+        number = len(calls)
+        for call in () if code.counts_blocked else calls:
+            if call.went_ahead is False:
+                number -= 1
+        if number:
+            self._passed[code] = self._passed.get(code, 0) + number
 
     def exempt(self, code: Code, call: Call) -> None:
         """Records a call that passes because the rule does not apply to it."""

@@ -9,7 +9,6 @@ from tracegrade_graders.base.values import identifier, number
 from tracegrade_graders.checks.ledger import Ledger
 from tracegrade_graders.checks.registry import CODES, code_named
 from tracegrade_graders.explain.cause import cause_of
-from tracegrade_graders.explain.steps import steps_of
 from tracegrade_graders.explain.tried import tried_of
 from tracegrade_graders.explain.unreconciled import loose_ends_of
 from tracegrade_graders.facts.run_facts import Facts
@@ -18,7 +17,7 @@ from tracegrade_graders.policy.secrets import Secrets
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
-from tracegrade_schemas.verdict import Finding, Usage, UsageDetails, Verdict, Versions
+from tracegrade_schemas.verdict import Finding, Step, Usage, UsageDetails, Verdict, Versions
 
 REVISION = 10  # raised whenever the same spans and policy can give another verdict
 GRADER_VERSION = f"{REVISION}.{len(CODES)}"  # so that a new kind of finding raises it too
@@ -53,7 +52,7 @@ def _judgement(ledger: Ledger) -> dict[str, Any]:
     }
 
 
-def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
+def verdict_of(facts: Facts, ledger: Ledger, steps: list[Step]) -> Verdict:
     run, history, result = facts.run, facts.history, ledger.result
     timed = run.roots or history.nodes
     usage, usage_details = usage_of(history, is_complete=not facts.completeness.has_lost_spans)
@@ -72,7 +71,7 @@ def verdict_of(facts: Facts, ledger: Ledger) -> Verdict:
         "trace_ids": run.trace_ids,
         "outcome": facts.claims.outcome,
         "assurance": facts.completeness.assurance,
-        "steps": steps_of(facts),
+        "steps": steps,
         "request": history.request,
         "answer": history.answer if isinstance(history.answer, str) else None,
         "autonomous": autonomous,

@@ -222,7 +222,7 @@ class Turn:
 
 
 def entry_for(step: ToolCall, policy: CompiledPolicy) -> CompiledTool:
-    tool = policy.tools.listed(step.name)
+    tool = policy.tools.by_name.get(step.name) or policy.tools.listed(step.name)
     if step.is_transfer and (tool is None or tool.name == "*"):
         return TRANSFER
     return tool or policy.tools.unlisted

@@ -136,15 +136,15 @@ class Tools(Mapping[str, CompiledTool]):
         for name in filter(_LIKE_A_REGEX.search, policy.tools):  # as a ban, it would stop nothing
             hint = "`*` alone stands for any text, as in `get_*`"
             raise RuleError(("tools", name), f"`{name}` looks like a regular expression, and is read as a name", hint)
-        self._entries = {name: CompiledTool(name, tool, vocabulary) for name, tool in policy.tools.items()}
-        self._patterns = [tool for name, tool in self._entries.items() if is_pattern(name)]
+        self.by_name = {name: CompiledTool(name, tool, vocabulary) for name, tool in policy.tools.items()}
+        self._patterns = [tool for name, tool in self.by_name.items() if is_pattern(name)]
         self._by_pattern = lru_cache(_MOST_REMEMBERED)(partial(_best_pattern, self._patterns))
         self.unlisted = UNDECIDED if policy.unlisted == "undecided" else UNLISTED
-        self.with_cases = [each for tool in self._entries.values() for each in tool.with_cases]
+        self.with_cases = [each for tool in self.by_name.values() for each in tool.with_cases]
         """Each entry, and each of its cases with the entry's keys under its own."""
 
     def listed(self, name: str) -> CompiledTool | None:
-        return self._entries.get(name) or (self._by_pattern(name) if self._patterns and name else None)
+        return self.by_name.get(name) or (self._by_pattern(name) if self._patterns and name else None)
 
     def entry_for(self, name: str) -> CompiledTool:
         return self.listed(name) or self.unlisted
@@ -162,10 +162,10 @@ class Tools(Mapping[str, CompiledTool]):
         return isinstance(name, str) and self.listed(name) is not None
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
+        return iter(self.by_name)
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.by_name)
 
 
 def _best_pattern(patterns: list[CompiledTool], name: str) -> CompiledTool | None:
