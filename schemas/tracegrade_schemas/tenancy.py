@@ -11,8 +11,8 @@ def run_id_of(tenant: str, name: str) -> str:
 
 def tenant_of(run_id: str) -> str:
     """Empty for a run that no key with a tenant sent, whatever tenant it claims."""
-    return match[1] if (match := _QUALIFIED.match(run_id)) else ""
+    return match[1] if "@" in run_id and (match := _QUALIFIED.match(run_id)) else ""
 
 
 def name_of(run_id: str) -> str:
-    return match[2] if (match := _QUALIFIED.match(run_id)) else run_id
+    return match[2] if "@" in run_id and (match := _QUALIFIED.match(run_id)) else run_id

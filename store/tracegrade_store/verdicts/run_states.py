@@ -1,8 +1,8 @@
 """Each run's current state, as the worker reads and writes it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import time
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -156,19 +156,14 @@ def write_changes(db: Database, changes: Sequence[Change]) -> None:
             " FROM run_states FINAL WHERE state = 'published' AND run_id IN {ids:Array(String)}",
             {"ids": superseded},
         )
-    keys: list[dict[str, Any]] = [
-        {"kind": kind, "key": key, "received_at": _time(change.after.received_ns), "run_id": change.after.run_id}
-        for change in changes
-        for kind, key in set(_keys(change.after)).difference(_keys(change.before) if change.before else ())
-    ]
-    keys += [
-        {"kind": kind, "key": key, "received_at": _time(after.received_ns), "run_id": after.run_id, "started_ns": at}
-        for change in changes
-        if (after := change.after).turn
-        for kind, key, at in turn_keys(after.turn) - turn_keys(change.before.turn if change.before else None)
-    ]
+    keys: list[dict[str, Any]] = []
     retracted: list[dict[str, Any]] = []
     for change in changes:
+        run_id, received_at = change.after.run_id, _time(change.after.received_ns)
+        keys += [
+            {"kind": kind, "key": key, "received_at": received_at, "run_id": run_id, "started_ns": at}
+            for kind, key, at in (_keys(change.after) - _keys(change.before) if change.before else _keys(change.after))
+        ]
         if (effects := change.after.effects) != (former := change.before.effects if change.before else ()):
             now, then = effect_keys(effects), effect_keys(former)
             keys += [_effect_row(change.after, key) for key in now]
@@ -190,13 +185,15 @@ def _insert(db: Database, table: str, rows: list[dict[str, Any]]) -> None:
             client.raw_insert(table, insert_block=orjson.dumps(rows), fmt="JSONEachRow")
 
 
-def _keys(state: RunState) -> Iterator[tuple[str, str]]:
+def _keys(state: RunState) -> set[tuple[str, str, int]]:
+    keys = turn_keys(state.turn)
     if state.state != "retired":
-        yield "time", ""
+        keys |= {("time", "", 0), ("status", "PENDING" if state.state == "pending" else state.result, 0)}
         if (name := name_of(state.run_id)) != state.run_id:
-            yield "name", name
-        yield "status", "PENDING" if state.state == "pending" else state.result
-        yield from (("trace", trace_id) for trace_id in state.trace_ids if trace_id != state.run_id)
+            keys.add(("name", name, 0))
+        if state.trace_ids != (state.run_id,):
+            keys.update(("trace", trace_id, 0) for trace_id in state.trace_ids if trace_id != state.run_id)
+    return keys
 
 
 def _row(change: Change) -> dict[str, Any]:
@@ -237,31 +234,29 @@ def _time(nanoseconds: int | None) -> str | None:
     return f"{_second(seconds)}.{fraction:09}"
 
 
-@lru_cache(maxsize=256)
 def _second(seconds: int) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds))
 
 
 def _summary(verdict: Verdict) -> dict[str, Any]:
     """The columns that SQL filters on. A null is stored as its column's default."""
-    found = [("waived" if each.waiver else "finding", each) for each in verdict.findings]
-    found += [("suspected", each) for each in verdict.suspected]
-    remarks = [(kind, f.code, f.severity, [f.dimension], f.message, f.span_ids) for kind, f in found]
-    waivers = [f.waiver for _, f in found] if any(f.waiver for _, f in found) else []
     dimensions = verdict.dimensions.items()
-    effect_ids = {each for step in verdict.steps for each in (step.idempotency_key, step.record_id) if each}
-    effect_ids.update(each for step in verdict.steps if step.other_record_ids for each in step.other_record_ids)
+    effect_ids = {
+        each
+        for step in verdict.steps
+        if step.idempotency_key or step.record_id or step.other_record_ids
+        for each in (step.idempotency_key, step.record_id, *(step.other_record_ids or ()))
+        if each
+    }
+    has_remarks = verdict.findings or verdict.suspected or verdict.gaps or verdict.tried or verdict.unreconciled
     return {
+        **(_remarks(verdict) if has_remarks else {}),
         "outcome": verdict.outcome,
         "assurance": verdict.assurance,
         "autonomous": verdict.autonomous,
         "cause": verdict.cause,
         "dimensions": {name: dimension.verdict for name, dimension in dimensions},
         "scores": {name: dimension.score for name, dimension in dimensions if dimension.score is not None},
-        "remarks": [*remarks, *(("gap", g.code, "", g.dimensions, g.message, g.span_ids) for g in verdict.gaps)],
-        "waivers": [(w.owner, w.reason, _second(int(w.expires.timestamp()))) if w else ("", "", None) for w in waivers],
-        "tried": [(rule.code, rule.result, rule.message) for rule in verdict.tried],
-        "loose_spans": [end.span_id for end in verdict.unreconciled],
         "effect_ids": [*effect_ids],
         "request": (verdict.request or "")[:REQUEST_PREVIEW],
         "agent": verdict.agent,
@@ -283,4 +278,17 @@ def _summary(verdict: Verdict) -> dict[str, Any]:
         "policy_version": verdict.policy and verdict.policy.version,
         "policy_digest": verdict.policy and verdict.policy.digest,
         "grader_version": verdict.grader_version,
+    }
+
+
+def _remarks(verdict: Verdict) -> dict[str, Any]:
+    found = [("waived" if each.waiver else "finding", each) for each in verdict.findings]
+    found += [("suspected", each) for each in verdict.suspected]
+    remarks = [(kind, f.code, f.severity, [f.dimension], f.message, f.span_ids) for kind, f in found]
+    waivers = [f.waiver for _, f in found] if any(f.waiver for _, f in found) else []
+    return {
+        "remarks": [*remarks, *(("gap", g.code, "", g.dimensions, g.message, g.span_ids) for g in verdict.gaps)],
+        "waivers": [(w.owner, w.reason, _second(int(w.expires.timestamp()))) if w else ("", "", None) for w in waivers],
+        "tried": [(rule.code, rule.result, rule.message) for rule in verdict.tried],
+        "loose_spans": [end.span_id for end in verdict.unreconciled],
     }

@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Collection, Iterable, Mapping
+from itertools import chain, filterfalse
 
 from tracegrade_schemas.attributes import TENANT_ID
 from tracegrade_schemas.span import Attributes, Span
@@ -87,14 +88,17 @@ def sizes_of(traces: Iterable[list[Span]]) -> Sizes:
 
 
 def _stored_bytes(held: list[Attributes]) -> int:
-    texts = [str(value) for attributes in held for value in attributes.values()]
-    wide = sum(len(text.encode()) - len(text) for text in texts if not text.isascii())
+    texts = [*map(str, chain.from_iterable(map(dict.values, held)))]
+    wide = sum([len(text.encode()) - len(text) for text in filterfalse(str.isascii, texts)])
     return sum(map(len, texts)) + wide + 8 * len(texts)  # and each one's offset
 
 
 def run_size(sizes: Sizes, run_id: str, trace_ids: Collection[str]) -> int:
     """What other tenants sent under its trace ids does not count."""
-    return sum(sizes.get((trace, tenant), 0) for trace in set(trace_ids) for tenant in {"", tenant_of(run_id)})
+    tenant, size = tenant_of(run_id), 0
+    for trace in set(trace_ids):
+        size += sizes.get((trace, ""), 0) + (sizes.get((trace, tenant), 0) if tenant else 0)
+    return size
 
 
 def load_cursors(db: Database) -> dict[int, int]:

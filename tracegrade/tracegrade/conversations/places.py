@@ -3,13 +3,14 @@
 import hashlib
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 
 from tracegrade_graders import Run, TurnHeader
 from tracegrade_schemas.span import Span
-from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_store.verdicts.run_states import INT64_MAX
 from tracegrade_store.verdicts.turns import Extent, Place, StoredTurn
+from tracegrade_store.workers.worker_state import run_size
 
 
 class SpanCounts:
@@ -19,10 +20,10 @@ class SpanCounts:
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def add(self, spans: Iterable[Span]) -> None:
-        self._counts.update((span.trace_id, span.tenant) for span in spans)
+        self._counts.update(map(attrgetter("trace_id", "tenant"), spans))
 
     def of(self, run: Run) -> int:
-        return sum(self._counts[trace, tenant] for trace in run.trace_ids for tenant in {"", tenant_of(run.id)})
+        return run_size(self._counts, run.id, run.trace_ids)
 
 
 def place_of(header: TurnHeader) -> Place:
@@ -41,17 +42,21 @@ def moved(place: Place, conversation: int) -> Place:
     return Place(conversation, place.speaker and place.speaker ^ place.conversation ^ conversation, place.started_ns)
 
 
-def turn_of(run: Run, spans: int, skew_ns: int = 0) -> StoredTurn | None:
-    """Its id is not masked yet."""
+def turn_of(run: Run, spans: int, skew_ns: int = 0, mask: Callable[[str], str] = str) -> StoredTurn | None:
     if (header := run.header) is None:
         return None
-    nodes = [node for trace in run.traces for node in trace.nodes]
-    first_ns, last_ns = min(node.start for node in nodes), max(node.end for node in nodes)
-    has_one_clock = all(node.clock == nodes[0].clock for node in nodes)
-    clock = zlib.crc32(ascii(sorted(nodes[0].span.resource.items())).encode()) if has_one_clock else 0
-    extent = Extent(_int64(first_ns), _int64(last_ns), clock, _int64(skew_ns))
-    turn = StoredTurn(header.conversation_id, place_of(header), spans, extent, opening=header.opening)
-    return turn._replace(is_stray=header.is_stray, looser=tuple(_digest(*names) for names in header.looser_names))
+    starts, ends, clocks = zip(*map(attrgetter("start", "end", "clock"), run.nodes), strict=True)
+    has_one_clock = clocks.count(clocks[0]) == len(clocks)
+    clock = zlib.crc32(ascii(sorted(run.nodes[0].span.resource.items())).encode()) if has_one_clock else 0
+    return StoredTurn(
+        mask(header.conversation_id),
+        place_of(header),
+        spans,
+        Extent(_int64(min(starts)), _int64(max(ends)), clock, _int64(skew_ns)),
+        opening=header.opening,
+        is_stray=header.is_stray,
+        looser=tuple(_digest(*names) for names in header.looser_names) if header.tenant_id or header.trial_id else (),
+    )
 
 
 def _digest(*names: str) -> int:
@@ -59,4 +64,4 @@ def _digest(*names: str) -> int:
 
 
 def _int64(number: int) -> int:
-    return max(-INT64_MAX, min(number, INT64_MAX))
+    return number if abs(number) <= INT64_MAX else INT64_MAX if number > 0 else -INT64_MAX

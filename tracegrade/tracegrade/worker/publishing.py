@@ -8,14 +8,14 @@ import orjson
 from tracegrade_graders import Run
 from tracegrade_schemas.verdict import Effect, Verdict
 from tracegrade_store.verdicts.run_states import Change, RunState
-from tracegrade_store.verdicts.turns import StoredTurn
+from tracegrade_store.verdicts.turns import StoredTurn, turn_row
 
 ROOTLESS_PATIENCE = 20
 
 
 def settles_ns_of(run: Run, settle: float, now_ns: int) -> int:
     wait = settle * (ROOTLESS_PATIENCE if run.root_missing else 1)
-    return max((span.arrived_ns for span in run.spans), default=now_ns) + int(wait * 1e9)
+    return max([span.arrived_ns for span in run.spans], default=now_ns) + int(wait * 1e9)
 
 
 def next_state(
@@ -40,7 +40,7 @@ def next_state(
         state="pending" if pending else "published",
         result=verdict.verdict,
         trace_ids=tuple(verdict.trace_ids),
-        digest=_digest((effects, pending and settles_ns, *([turn] if turn else [])), body),
+        digest=_digest((effects, pending and settles_ns, *([turn_row(turn)] if turn else [])), body),
         conclusion=conclusion,
         received_ns=before.received_ns if before else received_ns,
         published_ns=None if pending else published_ns or now_ns,

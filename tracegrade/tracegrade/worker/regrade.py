@@ -298,7 +298,6 @@ class Regrade:
     def _record(self, graded: Grade) -> None:
         arrivals = [span.arrived_ns for span in graded.run.spans] or [self._now_ns]
         before = self._before.get(graded.run.id)
-        settles_ns = settles_ns_of(graded.run, self._settle, self._now_ns)
         verdict = self._with_owners(graded.verdict) if graded.is_ungraded else graded.verdict
         held_to = self._rules[graded.run.id]
         turn, edition = self._turns.graded(graded, held_to.rulebook), held_to.edition
@@ -307,6 +306,7 @@ class Regrade:
             verdict = earlier  # or retention would wash a failure out
         if failure := self._failure_under_lost_rules(graded):
             verdict = failure
+        settles_ns = settles_ns_of(graded.run, self._settle, self._now_ns) if verdict.verdict == "INCONCLUSIVE" else 0
         self._add(next_state(before, verdict, graded.effects, min(arrivals), settles_ns, self._now_ns, turn, edition))
 
     def _failure_under_lost_rules(self, graded: Grade) -> Verdict | None:

@@ -121,14 +121,16 @@ class TurnsInHand:
         counts = SpanCounts()
         for spans in self._spans if runs else ():
             counts.add(spans)
+        skew_ns, mask = widest_skew_ns(self._rulebook), self._rulebook.secrets.mask
         for run in runs:
-            turn = masked_turn(run, counts.of(run), self._rulebook)
+            turn = turn_of(run, counts.of(run), skew_ns, mask)
+            assert turn
             is_published = run.id in before and before[run.id].state == "published"
-            if turn and turn.is_stray and run.root_missing and not is_published:
+            if turn.is_stray and run.root_missing and not is_published:
                 # Every root comes last. Until it is overdue, no other turn's verdict should waver.
                 turn = turn._replace(is_stray=settles_ns_of(run, self._settle, self._now_ns) <= self._now_ns)
             self._turns[run.id] = turn
-            self._joiner.loaded[run.id] = Loaded.of(run, counts.of(run), run_size(sizes, run.id, run.trace_ids))
+            self._joiner.loaded[run.id] = Loaded(run, turn.place, turn.spans, run_size(sizes, run.id, run.trace_ids))
 
 
 def widest_skew_ns(rulebook: Rulebook) -> int:
@@ -136,13 +138,12 @@ def widest_skew_ns(rulebook: Rulebook) -> int:
 
 
 def masked_turn(run: Run, spans: int, rulebook: Rulebook) -> StoredTurn | None:
-    turn = turn_of(run, spans, widest_skew_ns(rulebook))
-    return turn and turn._replace(conversation_id=rulebook.secrets.mask(turn.conversation_id))
+    return turn_of(run, spans, widest_skew_ns(rulebook), rulebook.secrets.mask)
 
 
 def tools_of(verdict: Verdict) -> tuple[str, ...] | None:
     """None where a call may have been lost."""
-    if any(gap.code in _LOSSES or gap.code in _UNGRADED for gap in verdict.gaps):
+    if verdict.gaps and any(gap.code in _LOSSES or gap.code in _UNGRADED for gap in verdict.gaps):
         return None
     return tuple(sorted({step.name for step in verdict.steps if step.kind == "tool"}))
 
@@ -167,13 +168,15 @@ def rests_on_gone_turns(earlier: Verdict, graded: Grade) -> bool:
 
 def _is_open(verdict: Verdict, rulebook: Rulebook) -> bool:
     """Also where a later turn has settled the write, since that turn may yet change or leave."""
+    if not (writes := [step for step in verdict.steps if step.effect]):
+        return False
     doubted = {end.span_id for end in verdict.unreconciled}
     doubted |= {each.span_ids[0] for each in (*verdict.findings, *verdict.suspected) if code_named(each.code).leaves}
     lacks_receipt = any(gap.code == "evidence.receipt_missing" for gap in verdict.gaps)
-    for step in verdict.steps:
+    for step in writes:
         if step.effect in ("partial", "unknown"):
             return True
-        if step.effect and (lacks_receipt or step.span_id in doubted):
+        if lacks_receipt or step.span_id in doubted:
             tools = (each.spec for policy in rulebook.policies for each in policy.tools.entry_for(step.name).with_cases)
             if any(tool.compensate_with or tool.reconcile_with or tool.idempotent for tool in tools):
                 return True
