@@ -1,6 +1,7 @@
 """The service grades the turns of a conversation as one file would, however they arrive."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -11,11 +12,13 @@ from support.server import wait_until
 from support.stores import graded, paying, send
 from tracegrade.config.settings import Settings
 from tracegrade.conversations import cache, joining, threads
-from tracegrade.worker import batches, regrade, turns
+from tracegrade.worker import batches, regrade, span_source, turns
 from tracegrade.worker.loop import Worker
 from tracegrade_graders.runs import conversations
 from tracegrade_store.queries.sql import run_query
+from tracegrade_store.retention.erasure import Selection, erase
 from tracegrade_store.verdicts.conversations import runs_of_conversation
+from tracegrade_store.verdicts.run_states import current_states, states_of
 
 
 @pytest.fixture
@@ -206,9 +209,9 @@ def test_a_turn_that_is_too_large_leaves_later_ones_undecided(database, order):
 
 
 def test_a_turn_that_cannot_be_read_leaves_later_ones_undecided(database, monkeypatch):
-    runs, load = [turn(0, check), turn(2, pay)], regrade.load_spans
+    runs, load = [turn(0, check), turn(2, pay)], span_source.load_spans
     monkeypatch.setattr(
-        regrade, "load_spans", lambda db, ids, skip: 1 / (runs[0].trace_id not in ids) and load(db, ids, skip)
+        span_source, "load_spans", lambda db, ids, skip: 1 / (runs[0].trace_id not in ids) and load(db, ids, skip)
     )
     one_by_one(database, runs)
     assert [codes(database, run) for run in runs] == [{"evidence.grader_error"}, {"evidence.turn_missing"}]
@@ -253,3 +256,14 @@ def test_a_new_turn_regrades_only_the_turns_that_it_can_bear_on(database, monkey
     one_by_one(database, runs)
     assert sorted(run.id for run in seen) == sorted(run.trace_id for run in [*runs, runs[3]])
     assert stored(database) == from_file(runs)
+
+
+def test_a_state_that_is_remembered_counts_only_while_the_store_has_the_same(database):
+    runs = [turn(0, check), turn(2, check), turn(4, check)]
+    one_by_one(database, runs)
+    same, changed, erased = stored = states_of(database, [run.trace_id for run in runs])
+    known = {state.run_id: replace(state, edition="remembered") for state in stored}
+    known[changed.run_id] = replace(known[changed.run_id], revision=changed.revision - 1)
+    erase(database, Selection(runs={erased.run_id}))
+    found = {state.run_id: state.edition for state in current_states(database, list(known), known)}
+    assert found == {same.run_id: "remembered", changed.run_id: changed.edition}

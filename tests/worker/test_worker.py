@@ -10,7 +10,7 @@ import pytest
 from support.runs import SHOP, RunBuilder, to_otlp_json
 from support.server import wait_until
 from tracegrade.config.settings import Settings
-from tracegrade.worker import batches, checkpoint, regrade, retries
+from tracegrade.worker import batches, checkpoint, regrade, retries, span_source
 from tracegrade.worker.loop import Worker
 from tracegrade_collector.otlp import decode_json
 from tracegrade_collector.preparation import prepare
@@ -209,8 +209,8 @@ def test_a_restart_resumes_at_the_cursor_and_still_settles_pending_runs(rig, mon
     done, waiting, missed = paid(), paid(), forbidden()
     rig.send(done.spans + waiting.spans[:-1], seconds_ago=10)
     rig.store(missed.spans, seconds_ago=5)
-    loaded, load = [], regrade.load_spans
-    monkeypatch.setattr(regrade, "load_spans", lambda db, ids, skip: loaded.extend(ids) or load(db, ids, skip))
+    loaded, load = [], span_source.load_spans
+    monkeypatch.setattr(span_source, "load_spans", lambda db, ids, skip: loaded.extend(ids) or load(db, ids, skip))
     rig.restart(settle=1)
     rig.work()
     assert (rig.status(waiting), rig.status(missed)) == ("INCONCLUSIVE", "FAIL")
@@ -249,32 +249,32 @@ def test_an_outage_is_waited_out_and_blames_no_run(rig, monkeypatch):
 
 @pytest.mark.parametrize("error", [StoreError("corrupt"), QueryOverMemory("too much", 241)])
 def test_a_run_that_cannot_be_loaded_costs_the_others_nothing(rig, monkeypatch, error):
-    runs, load = [paid() for _ in range(5)], regrade.load_spans
+    runs, load = [paid() for _ in range(5)], span_source.load_spans
 
     def poisoned(db, trace_ids, skipped):
         if runs[2].trace_id in trace_ids:
             raise error
         return load(db, trace_ids, skipped)
 
-    monkeypatch.setattr(regrade, "load_spans", poisoned)
+    monkeypatch.setattr(span_source, "load_spans", poisoned)
     monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.01)
     rig.send([span for run in runs for span in run.spans])
     rig.reaches(runs[2], "INCONCLUSIVE")
     assert [rig.status(run) for run in runs] == ["PASS", "PASS", "INCONCLUSIVE", "PASS", "PASS"]
     assert rig.db.rows("SELECT code FROM findings") == [("evidence.grader_error",)]
-    monkeypatch.setattr(regrade, "load_spans", load)
+    monkeypatch.setattr(span_source, "load_spans", load)
     rig.reaches(runs[2], "PASS")
 
 
 def fail_to_load(monkeypatch, error, times):
-    load, calls = regrade.load_spans, itertools.count()
+    load, calls = span_source.load_spans, itertools.count()
 
     def flaky(*arguments):
         if next(calls) < times:
             raise error
         return load(*arguments)
 
-    monkeypatch.setattr(regrade, "load_spans", flaky)
+    monkeypatch.setattr(span_source, "load_spans", flaky)
 
 
 @pytest.mark.parametrize("code", [198, 499, 745, 12345])

@@ -21,6 +21,7 @@ def test_a_value_of_any_size_arrives_as_it_was(any_database):
         for kind, value in [
             ("String", HOSTILE * times),
             ("Array(String)", [HOSTILE, ""] * times),
+            ("Array(String)", ["run-1/a_b", ""] * times),
             ("Array(UInt64)", [0, 2**64 - 1] * times),
             ("Array(Tuple(String, Int64))", [(HOSTILE, -(2**63))] * times),
         ]:
