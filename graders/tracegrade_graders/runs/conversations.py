@@ -4,7 +4,6 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
-from itertools import pairwise
 from typing import NamedTuple
 
 from tracegrade_graders.base.values import Hidden, identifier, is_mask
@@ -127,26 +126,33 @@ def opening_of(nodes: list[Node]) -> int:
     A user may well say the same twice, but the call then has a new id. Both repeat where a test or replay starts over.
     """
     models = sorted([node for node in nodes if node.stated_kind == "decision"], key=in_time_order)
-    if not models or isinstance(given := models[0].given, Hidden):
+    if not models:
         return 0
-    for message in given:
+    for message in (given := _given_to(models[0])):
         if message.role == "assistant":
             return WITH_HISTORY
-    first = _given_to(models[0])
+    first = _without_instructions(given)
     if len(models) < 2 or len(first) != 1 or not first[0].texts or first[0].results:
         return 0
-    for earlier, later in pairwise(models):  # in order, so that each message is read once
-        later.given_after(earlier.given)
-    last = _given_to(models[-1])
+    for model in models[1:]:  # in order, so that each message is read once
+        given = _given_to(model, given)
+    last = _without_instructions(given)
     call_id = next((call.id for message in last for call in message.calls), None)
     if call_id is None or last[0].texts != first[0].texts:
         return 0
     return int.from_bytes(hashlib.blake2b(ascii([first[0].texts, call_id]).encode(), digest_size=7).digest()) + 2
 
 
-def _given_to(model: Node) -> list[Message]:
-    given = model.given
-    return [] if isinstance(given, Hidden) else [each for each in given if each.role not in ("system", "developer")]
+def _given_to(model: Node, earlier: list[Message] | None = None) -> list[Message]:
+    try:
+        given = model.given_after(earlier)
+    except Exception:  # the run's own verdict will say so; here it would cost every other run its verdict
+        return []
+    return [] if isinstance(given, Hidden) else given
+
+
+def _without_instructions(messages: list[Message]) -> list[Message]:
+    return [each for each in messages if each.role not in ("system", "developer")]
 
 
 def is_placeholder_id(conversation_id: str) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 from support.chat_builder import CALL_ID, Chat, summaries
 from support.chat_stories import chat_of, checks, pay
-from support.runs import OMIT, RunBuilder, rulebook, verdicts
+from support.runs import OMIT, RunBuilder, in_short, rulebook, verdicts
 from tracegrade_graders.runs import conversations
 
 
@@ -81,3 +81,13 @@ def test_a_sub_agents_id_gives_way_to_its_callers():
     with run.sub_agent() as helper:
         helper.attributes["gen_ai.conversation.id"] = "inner"
     assert verdicts(run.end())[0].conversation_id == "outer"
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_model_input_that_cannot_be_read_costs_no_other_run_its_verdict(place):
+    unreadable = {"gen_ai.input.messages": f"[{{'role': 'user', 'content': 0x{'f' * 5000}}}]"}
+    turn = RunBuilder(attributes={"gen_ai.conversation.id": "c-1"})
+    for number in range(3):
+        turn.model(given=[{"role": "user", "content": "Hi."}], attributes=unreadable if number == place else None)
+    graded = verdicts(turn.end() + RunBuilder(at=5000).end())
+    assert list(map(in_short, graded)) == ["INCONCLUSIVE grader_error", "PASS"]
