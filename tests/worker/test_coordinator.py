@@ -1,12 +1,15 @@
 """A real ZooKeeper that asks for a password, or speaks TLS."""
 
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
+from support.server import wait_until
 from support.zookeeper import ZooKeeper
 from tracegrade.config.zookeeper import parse_address
 from tracegrade.worker import coordinator
@@ -50,3 +53,26 @@ def test_tls_checks_the_servers_certificate_and_shows_its_own(tmp_path, monkeypa
         for untrusted in (f"127.0.0.1:{port}?cert={own}", f"localhost:{port}?ca={ca}&cert={own}"):
             with pytest.raises(NotOwner, match="certificate"):
                 joined(f"tls://{untrusted}", "b")
+
+
+def test_threads_that_lose_their_session_together_all_see_an_outage(zookeeper, monkeypatch):
+    session = Session(parse_address(zookeeper.address), "store")
+    ticket, client = session.enqueue([2]), session._client
+    is_stopping, may_stop, send = threading.Event(), threading.Event(), client._connection._send_request
+
+    def slowly(*arguments):
+        is_stopping.set()
+        may_stop.wait(60)
+        return send(*arguments)
+
+    monkeypatch.setattr(client._connection, "_send_request", slowly)
+    with ThreadPoolExecutor(1) as pool:
+        closed = pool.submit(session.close)
+        try:
+            assert is_stopping.wait(60) and wait_until(client._stopped.is_set)
+            session.withdraw(ticket)
+            with pytest.raises(NotOwner):
+                session.enqueue([4])
+        finally:
+            may_stop.set()
+        closed.result()

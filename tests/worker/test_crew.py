@@ -259,6 +259,21 @@ def test_a_lost_child_loses_no_run_and_blames_none(database, graded_by, monkeypa
     assert len(lost) == 2 and not any(map(is_running, lost))
 
 
+def test_a_limit_on_threads_loses_no_run(database, monkeypatch, caplog):
+    start = threading.Thread.start
+
+    def limited_start(thread):
+        if thread.name == "child":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", limited_start)
+    send(database, spans_of(runs := [paying() for _ in range(24)]))
+    with working(database):
+        wait_until(lambda: len(statuses(database)) == len(runs), 20)
+    assert "so the worker grades alone" in caplog.text
+
+
 def test_an_outage_is_waited_out_and_a_stop_meanwhile_skips_no_run(database, monkeypatch):
     is_down = threading.Event()
 

@@ -20,6 +20,7 @@ from support.traffic import deliveries, encoded, paid, resumed
 from support.zookeeper import ZooKeeper
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
+from tracegrade.conversations import cache
 from tracegrade.worker import (
     accounts,
     admission,
@@ -509,6 +510,19 @@ def test_a_second_worker_without_the_same_coordinator_says_what_to_set_and_waits
     rig.lose(grading)
     rig.work()
     assert (rig.status(run), waiting.is_first) == ("PASS", True)
+
+
+def test_a_worker_that_waits_still_forgets_the_turns_in_its_memory(rig, monkeypatch):
+    rig.address = None
+    former = rig.add()
+    rig.store(turn(0, check).spans)
+    rig.work()
+    assert former._cache.states
+    rig.lose(former)
+    rig.add()
+    monkeypatch.setattr(cache, "IDLE_SECONDS", 0)
+    assert not former.step()
+    assert not former._cache.states
 
 
 def test_a_worker_of_the_release_is_waited_for(rig):

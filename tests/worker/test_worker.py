@@ -10,7 +10,7 @@ import pytest
 from support.runs import SHOP, RunBuilder, to_otlp_json
 from support.server import wait_until
 from tracegrade.config.settings import Settings
-from tracegrade.worker import batches, checkpoint, regrade, retries, span_source
+from tracegrade.worker import batches, checkpoint, loop, regrade, retries, span_source
 from tracegrade.worker.loop import Worker
 from tracegrade_collector.otlp import decode_json
 from tracegrade_collector.preparation import prepare
@@ -314,6 +314,23 @@ def test_runs_that_were_given_up_on_are_tried_again_after_a_restart(rig, monkeyp
     rig.work()
     assert rig.status(unread) == "PASS"
     assert rig.db.rows("SELECT count() FROM runs WHERE has(gap_codes, 'evidence.root_missing')") == [(0,)]
+
+
+def test_retries_that_are_due_do_not_wait_for_the_next_poll(rig, monkeypatch):
+    runs = [paid() for _ in range(3)]
+    with monkeypatch.context() as patch:
+        fail_to_load(patch, QueryOverMemory("too much", 241), 100)
+        rig.send([span for run in runs for span in run.spans], seconds_ago=60)
+    rig.send(paid().spans, seconds_ago=30)  # the cursor passes them
+    monkeypatch.setattr(loop, "RETRIES_PER_ROUND", 1)
+    monkeypatch.setattr(loop, "POLL_SECONDS", 3600)
+    rig.restart()
+    (thread := threading.Thread(target=rig.worker.run)).start()
+    try:
+        wait_until(lambda: {*map(rig.status, runs)} == {"PASS"})
+    finally:
+        rig.worker.stop()
+        thread.join()
 
 
 def test_a_run_over_the_limit_is_inconclusive_unless_it_had_failed(rig):

@@ -61,7 +61,7 @@ class Session:
         self._claims, self._own = f"{self._root}/claims", secrets.token_hex(8)
         self._rivals: dict[str, _Rival] = {}
         self._member = ""
-        self.is_over = False
+        self.is_over, self._closing = False, threading.Lock()
         self._client = KazooClient(
             address.hosts,
             SESSION_SECONDS,
@@ -86,6 +86,8 @@ class Session:
 
     def close(self) -> None:
         self.is_over = True
+        if not self._closing.acquire(blocking=False):  # only once: the client refuses a second close during the first
+            return
         with suppress(KazooException):  # its thread may hang on a dead connection, and then the session just expires
             self._client.stop()
             self._client.close()

@@ -22,7 +22,7 @@ from tracegrade.worker.claims import Taken
 from tracegrade.worker.grader import Delegated, Grader, is_outage
 from tracegrade.worker.lanes import Lane, Lanes, Piece
 from tracegrade.worker.ties import Ties, ties_of
-from tracegrade_store.engine.database import Database, StoreError
+from tracegrade_store.engine.database import Database
 from tracegrade_store.workers.relay import StoreKind
 
 log = logging.getLogger(__name__)
@@ -154,13 +154,16 @@ class Crew:
             return
         try:
             delegated = self._grader.delegate(piece.trace_ids, BATCH_SPANS, piece.is_hurried)
-        except StoreError:
+        except Exception:
             lane.in_hand = None
             lane.waiting.appendleft(piece)
             raise
         self._jobs[lane] = job = _Job(delegated, Future())
         child = self._children.all[self._lanes.all.index(lane)]
-        threading.Thread(target=_attend, args=[child, job], name="child", daemon=True).start()
+        try:
+            threading.Thread(target=_attend, args=[child, job], name="child", daemon=True).start()
+        except RuntimeError as error:  # a container can limit threads
+            job.answer.set_exception(error)
 
     def _finish(self, lane: Lane) -> None:
         job, piece = self._jobs.pop(lane), lane.in_hand

@@ -143,6 +143,8 @@ class Worker:
 
     def step(self) -> bool:
         """Does the next piece of work and says whether there was any. After an exception it can be called again."""
+        self._cache.trim()  # first, so that nothing erased stays in memory while it waits or fails
+        self.recent.trim()
         if self._ownership and not self._ownership.refresh():
             self._stand_by(self._ownership.obstacle)
             return False
@@ -182,7 +184,7 @@ class Worker:
 
     def _is_behind(self) -> bool:
         in_hand = self._batches or self._backlog or self._crew or self._contested.waiting or self._follower.has_more
-        return bool(in_hand or self._has_taken_requests or self._timers.seconds_to_next() <= 0)
+        return bool(in_hand or self._has_taken_requests or self._retries.are_due or self._timers.seconds_to_next() <= 0)
 
     def _grade_next(self) -> None:
         position_ns = min([self._follower.position_ns, *self._backlog.positions])
@@ -251,8 +253,6 @@ class Worker:
             self._ownership.fence.finish(apart | contested)
         self._progress.backlog = len(apart) + len(contested) + self._is_temporary * len(self._questions)
         self._requests.finish(apart)
-        self._cache.trim()
-        self.recent.trim()
         self._note_progress()
 
     def _note_progress(self) -> None:

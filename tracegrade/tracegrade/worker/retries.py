@@ -32,6 +32,10 @@ class Retries:
     def positions(self) -> list[int]:
         return list(self._unsettled.values())
 
+    @property
+    def are_due(self) -> bool:
+        return bool(self._heap) and self._heap[0][0] <= time.monotonic()
+
     def note_failure(self, trace_id: str, error: Exception, position_ns: int) -> bool:
         """Says whether its run is to be given up on for now. An error of the store may pass, whatever its code."""
         failures = self._failures[trace_id] = self._failures.get(trace_id, 0) + 1
@@ -57,7 +61,7 @@ class Retries:
 
     def take_due(self, limit: int) -> list[str]:
         trace_ids: list[str] = []
-        while self._heap and self._heap[0][0] <= time.monotonic() and len(trace_ids) < limit:
+        while self.are_due and len(trace_ids) < limit:
             due, trace_id = heapq.heappop(self._heap)
             if self._due.get(trace_id) == due:
                 del self._due[trace_id]
