@@ -43,7 +43,7 @@ def test_two_collectors_and_two_workers_come_and_go_with_no_run_skipped(
             assert stopped.process.wait(20) == 0
             traffic.wait_for("stored")
         traffic.check(api)
-        assert workers() == 1
+        wait_until(lambda: workers() == 1)  # a killed worker's heartbeat can outlast its session
 
         policy.write_text(SHOP_POLICY.replace("scope: pay", "forbidden: true"))
         wait_until(lambda: len(api.sql("SELECT DISTINCT rules FROM worker_heartbeats FINAL")) == 2)

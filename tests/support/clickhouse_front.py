@@ -60,7 +60,7 @@ def answer_to(server, options, body, credentials):
     text = options.pop("query").encode() + b"\n" + body if "query" in options else body
     statement = insert[1] if (insert := INSERT.match(text)) else text
     server.note_settings(options)
-    if Path(FAULT).exists() and b"SpanAttributes" in statement and b"TraceId IN" in statement:
+    if Path(FAULT).exists() and b"PREWHERE TraceId IN" in statement:
         code = int(Path(FAULT).read_text())
         Path(FAULT).unlink()
         raise Refusal(code, "A fault of the moment.")

@@ -423,7 +423,7 @@ def test_a_late_entry_hides_no_write_in_a_crowded_task(rig, overtake, monkeypatc
 
     def back():
         rig.rules = SHOP
-        save_requests(rig.db, [Request(1, crowd[0].trace_id)])
+        save_requests(rig.db, [Request(time.time_ns(), crowd[0].trace_id)])
 
     monkeypatch.setattr(run_states, "retract", insert, raising=False)
     monkeypatch.setattr(run_states, "_insert", held_up)
