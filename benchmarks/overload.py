@@ -26,7 +26,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from otlp_traffic import framework_requests
 
 MIB = 2**20
-CEILING_MIB, CHILD_CEILING_MIB, MOST_RISE = 2048, 512, 1.15
+CEILING_MIB, CHILD_CEILING_MIB, MOST_RISE = 2048, 768, 1.15
 PAUSE_SECONDS = 1  # after a refusal, as the service asks
 MARK = b"<to be new!>"
 

@@ -28,7 +28,7 @@ from tracegrade_store.workers.relay import StoreKind
 log = logging.getLogger(__name__)
 
 MOST_CHILDREN = 8  # more would only wait for the worker to write
-PROCESS_BYTES, ENGINE_BYTES = 2**29, 2**30
+WORKER_BYTES, CHILD_BYTES, ENGINE_BYTES = 2**29, 3 * 2**28, 2**30
 IDLE_SECONDS = 30.0
 REST_SECONDS = 60.0
 WAIT_SECONDS = 0.2
@@ -42,8 +42,8 @@ class _Job(NamedTuple):
 
 def crew_size(db: Database) -> int:
     """0 for a single core: one child would only add work."""
-    spare = usable_memory() - PROCESS_BYTES - ENGINE_BYTES * db.is_embedded
-    size = min(usable_cores(), MOST_CHILDREN, spare // PROCESS_BYTES)
+    spare = usable_memory() - WORKER_BYTES - ENGINE_BYTES * db.is_embedded
+    size = min(usable_cores(), MOST_CHILDREN, spare // CHILD_BYTES)
     return size if size > 1 else 0
 
 
