@@ -1,141 +1,40 @@
-"""Workers on one store, stepped by hand so that each race is run in its worst order."""
+"""How workers on one store share out its runs, and wait for those that must see each other."""
 
 import json
-import math
 import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
 
 import pytest
 
 from support.chats import check, from_file, pay, stored, turn
 from support.oracles import POLICY, claim, web_server
-from support.runs import OMIT, SHOP, SHOP_POLICY, RunBuilder, rulebook
+from support.runs import SHOP, SHOP_POLICY, rulebook
 from support.server import wait_until
+from support.sharing import LIMITED, refunds, split, turns, unnamed_refunds
 from support.spending import DAILY, graded_together, limited, refunding
 from support.stores import statuses
-from support.traffic import deliveries, encoded, paid, resumed
-from support.zookeeper import ZooKeeper
+from support.traffic import deliveries, paid, resumed
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
 from tracegrade.conversations import cache
 from tracegrade.worker import (
-    accounts,
     admission,
-    checkpoint,
     coordinator,
-    fence,
     holds,
-    ownership,
     retries,
     span_source,
     writer,
 )
 from tracegrade.worker.coordinator import NotOwner
 from tracegrade.worker.fleet import Fleet
-from tracegrade.worker.grader import Grader
 from tracegrade.worker.loop import Worker
 from tracegrade.worker.ownership import share_of
-from tracegrade_collector.preparation import prepare
-from tracegrade_collector.redaction import Redactor
-from tracegrade_graders import assemble, grade
-from tracegrade_store.engine.database import Database, StoreUnavailable
-from tracegrade_store.spans.intake import insert_requests
-from tracegrade_store.verdicts import effect_keys, run_states
+from tracegrade_store.engine.database import StoreUnavailable
 from tracegrade_store.verdicts.reading import stored_verdict
-from tracegrade_store.workers.fleet import Request, heartbeats, live_workers, save_heartbeat, save_requests
-from tracegrade_store.workers.worker_state import ALL_SLICES, load_cursor, slice_of
-
-LIMITED = limited(DAILY)
-
-
-class Rig:
-    def __init__(self, db, monkeypatch, address):
-        self.db, self.patch, self.address, self.rules, self.workers = db, monkeypatch, address, SHOP, []
-
-    def add(self, is_temporary=False, **settings):
-        settings = Settings(
-            clickhouse="http://shared", redaction_key="k" * 32, **{"zookeeper": self.address} | settings
-        )
-        self.workers.append(Worker(self.db, lambda: self.rules, settings, is_temporary=is_temporary))
-        return self.workers[-1]
-
-    def pair(self, **settings):
-        pair = self.add(**settings), self.add(**settings)
-        for worker in pair:
-            worker.step()
-        return pair
-
-    def lose(self, worker):
-        """Its session ends and its heartbeat lapses, and it is not told."""
-        self.workers.remove(worker)
-        if session := worker._ownership._session:
-            session._client.stop()
-        latest = next(each for each in heartbeats(self.db) if each.worker == worker._ownership._admission.name)
-        save_heartbeat(self.db, latest._replace(has_left=True))
-
-    def store(self, *spans, seconds_ago=0):
-        body = prepare(encoded([span for some in spans for span in some]), Redactor(b"key")).body
-        insert_requests(self.db, [(body, "")], time.time_ns() - int(seconds_ago * 1e9))
-
-    def work(self, *workers):
-        for _ in range(20):
-            if not sum(worker.step() for worker in workers or self.workers):
-                return
-        raise AssertionError("the workers never come to rest")
-
-    def status(self, run):
-        stored = stored_verdict(self.db, getattr(run, "trace_id", run))
-        return stored and stored.status
-
-    def before_next_write(self, meanwhile):
-        """The next worker to step reads, then this happens, and then it writes."""
-        self.before_next(Grader, "commit", meanwhile)
-
-    def race(self, slow, fast):
-        """The fast one does all that it can between the slow one's reading and its write."""
-        self.before_next_write(lambda: self.work(fast))
-        slow.step()
-        self.work()
-
-    def before_next(self, owner, name, meanwhile):
-        real = getattr(owner, name)
-
-        def late(*arguments):
-            self.patch.setattr(owner, name, real)
-            meanwhile()
-            return real(*arguments)
-
-        self.patch.setattr(owner, name, late)
-
-
-def split(make, *workers):
-    """Runs of which the first is the first worker's, and so on."""
-    while True:
-        runs = make()
-        if all(slice_of(run.trace_id) in worker._follower.slices for run, worker in zip(runs, workers, strict=True)):
-            return runs
-
-
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    with Database.embedded(tmp_path_factory.mktemp("store")) as db:
-        yield db
-
-
-@pytest.fixture
-def rig(store, monkeypatch, zookeeper):
-    filled = "database = currentDatabase() AND total_rows > 0 AND name != 'schema_migrations'"
-    for (table,) in store.rows(f"SELECT name FROM system.tables WHERE {filled} AND engine LIKE '%MergeTree'"):
-        store.command(f"TRUNCATE TABLE {table}")
-    monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(ownership, "REFRESH_SECONDS", 0)
-    monkeypatch.setattr(coordinator, "PATIENCE_SECONDS", 0)
-    yield (rig := Rig(store, monkeypatch, zookeeper.address))
-    for worker in rig.workers:
-        worker._ownership._leave()
+from tracegrade_store.workers.fleet import live_workers
+from tracegrade_store.workers.worker_state import ALL_SLICES, load_cursor
 
 
 def test_each_slice_has_one_owner_and_a_new_worker_only_takes():
@@ -209,18 +108,6 @@ def test_traces_of_one_run_graded_at_once_are_joined(rig, last):
     rig.store(*(trace.spans for trace in traces))
     rig.race(pair[last], pair[1 - last])
     assert rig.db.rows("SELECT run_id, status, length(trace_ids) FROM runs") == [("job", "PASS", 2)]
-
-
-def refunds():
-    return refunding(300), refunding(300, hour=1)
-
-
-def unnamed_refunds():
-    return refunding(300, user=OMIT), refunding(300, hour=1)
-
-
-def turns():
-    return turn(0, check, pay), turn(2, check, pay)
 
 
 @pytest.mark.parametrize(
@@ -311,173 +198,6 @@ def test_three_workers_on_tangled_runs_grade_as_a_file_is_graded(rig, monkeypatc
             rig.store(*(run.spans for run in runs[first : first + 12]))
             wait_until(lambda: not any([*pool.map(lambda each: each.step() or each.status().backlog, workers)]))
     assert statuses(rig.db) == expected and all(worker.published for worker in workers)
-
-
-@pytest.fixture(params=["session ended", "no coordinator"])
-def overtake(request, rig, monkeypatch, tmp_path):
-    """Has a worker with a fast clock lose its place in the middle of a write, which arrives after its successor's."""
-    with ExitStack() as stack:
-        if request.param == "no coordinator":
-            rig.address = None
-        elif request.param == "coordinator's data lost":
-            rig.address = (own := stack.enter_context(ZooKeeper(tmp_path))).address
-
-        def overtake(stalled, meanwhile, at=(writer, "write_changes")):
-            now = time.time_ns
-
-            def taken_over():
-                monkeypatch.setattr(time, "time_ns", now)
-                if request.param == "coordinator's data lost":
-                    own.lose_data()
-                rig.lose(stalled)
-                meanwhile()
-                rig.work(rig.add())
-
-            monkeypatch.setattr(time, "time_ns", lambda: now() + 3600 * 10**9)
-            rig.before_next(*at, taken_over)
-            with suppress(NotOwner):
-                stalled.step()
-            assert time.time_ns is now
-
-        monkeypatch.setattr(checkpoint, "SAVE_SECONDS", math.inf)  # an hour is more than cursors allow for
-        yield overtake
-
-
-def test_a_late_pass_does_not_replace_a_newer_failure(rig, overtake):
-    stalled, run = rig.add(), paid()
-    rig.store(run.spans)
-    sent = len(run.spans)
-    run.call("close_account")
-    overtake(stalled, lambda: rig.store(run.spans[sent:]))
-    assert rig.status(run) == "FAIL"
-
-
-def test_nor_a_failure_that_its_successor_had_no_cause_to_write_again(rig, overtake):
-    stalled, run = rig.add(), paid()
-    run.call("close_account")
-    rig.store(run.spans, seconds_ago=30)
-    rig.work()
-    rig.rules = rulebook(SHOP_POLICY + "  close_account: {effect: read}\n")
-    assert [each.verdict.verdict for each in grade(assemble(run.spans), rig.rules)] != ["FAIL"]
-    stalled.regrade([run.trace_id])
-    overtake(stalled, lambda: setattr(rig, "rules", SHOP))
-    assert rig.status(run) == "FAIL"
-
-
-@pytest.mark.parametrize("overtake", ["session ended", "no coordinator", "coordinator's data lost"], indirect=True)
-def test_a_late_write_lists_no_run_that_has_turned_out_to_be_part_of_another(rig, overtake):
-    stalled, run = rig.add(), paid(attributes={"trajectory.run.id": "job"})
-    rig.store(run.spans[1:])
-    overtake(stalled, lambda: rig.store(run.spans[:1]))
-    assert rig.db.rows("SELECT run_id, status FROM runs") == [("job", "PASS")]
-
-
-def test_a_late_charge_is_in_no_total(rig, overtake):
-    rig.rules = LIMITED
-    stalled, run = rig.add(settle=0), refunding(300)
-    rig.store(run.spans[1:])  # without its root, it may be any user's
-    overtake(stalled, lambda: rig.store(run.spans[:1]), at=(accounts, "save_measurements"))
-    others = refunding(300, hour=1, user="U-2"), refunding(300, hour=2)
-    rig.store(*(each.spans for each in others))
-    rig.work()
-    assert [*map(rig.status, others)] == ["PASS", "FAIL"]
-
-
-@pytest.mark.parametrize("overtake", ["session ended"], indirect=True)
-def test_nor_is_one_from_reading_an_earlier_run_for_a_new_limit(rig, overtake):
-    rig.rules = limited()
-    stalled, run = rig.add(settle=0), refunding(300)
-    rig.store(run.spans[1:])
-    rig.work()
-    rig.rules = LIMITED
-    rig.store(refunding(1, hour=1, user="U-3").spans)
-    overtake(stalled, lambda: rig.store(run.spans[:1]), at=(accounts, "save_measurements"))
-    rig.store((other := refunding(300, hour=2, user="U-2")).spans)
-    rig.work()
-    assert rig.status(other) == "PASS"
-
-
-@pytest.mark.parametrize("overtake", ["session ended"], indirect=True)
-def test_a_late_entry_hides_no_write_in_a_crowded_task(rig, overtake, monkeypatch):
-    monkeypatch.setattr(effect_keys, "MOST_RUNS", 4)
-    task = {"attributes": {"trajectory.task.id": "T-1"}}
-
-    def paying(number, invoice):
-        run = RunBuilder(f"Pay invoice {invoice}.", at=60_000 * number, **task)
-        run.checks(invoice)
-        run.pay(f"P-{number}", invoice=invoice, key=f"k-{number}")
-        run.end()
-        return run
-
-    stalled, crowd = rig.add(), [paying(number, f"I-{number}") for number in range(6)]
-    rig.store(*(run.spans for run in crowd))
-    rig.work()
-    rig.rules = limited(tools={"pay": {"effect": "read"}})
-    stalled.regrade([crowd[0].trace_id])  # under these rules it made no write, so its entries are retracted
-    insert = run_states._insert
-
-    def held_up(db, table, rows):
-        if any(row.get("variant") == effect_keys.RETRACTED for row in rows):
-            return run_states.retract(db, table, rows)
-        return insert(db, table, rows)
-
-    def back():
-        rig.rules = SHOP
-        save_requests(rig.db, [Request(time.time_ns(), crowd[0].trace_id)])
-
-    monkeypatch.setattr(run_states, "retract", insert, raising=False)
-    monkeypatch.setattr(run_states, "_insert", held_up)
-    overtake(stalled, back, at=(run_states, "retract"))
-    rig.store((again := paying(9, "I-0")).spans)
-    rig.work()
-    assert (rig.status(crowd[0]), rig.status(again)) == ("PASS", "FAIL")
-
-
-@pytest.mark.parametrize("has_coordinator", [True, False])
-def test_a_worker_that_wakes_after_its_successor_has_come_and_gone_reads_again(rig, has_coordinator):
-    rig.address = rig.address if has_coordinator else None
-    stalled, (first, again) = rig.add(), deliveries("T-1")
-    rig.store(again.spans)
-
-    def taken_over():
-        rig.lose(stalled)
-        rig.store(first.spans)
-        rig.work(successor := rig.add())
-        rig.lose(successor)
-
-    rig.before_next_write(taken_over)
-    with pytest.raises(NotOwner):
-        stalled.step()
-    assert rig.status(again) == "FAIL"
-    rig.workers.append(stalled)
-    rig.store((later := paid()).spans)
-    rig.work()
-    assert [rig.status(run) for run in (first, again, later)] == ["PASS", "FAIL", "PASS"]
-
-
-def test_a_fence_that_arrives_late_is_fenced_off_too(rig, monkeypatch):
-    first, run, late = rig.add(), paid(), []
-    rig.store(run.spans)
-
-    def held_up(name, module):
-        real = getattr(module, name)
-
-        def hold(*arguments):
-            monkeypatch.setattr(module, name, real)
-            late.append(lambda: real(*arguments))
-            raise StoreUnavailable("no answer")
-
-        monkeypatch.setattr(module, name, hold)
-        with pytest.raises(StoreUnavailable):
-            first.step()
-
-    held_up("write_changes", writer)
-    held_up("state_absent", fence)
-    late[0]()
-    rig.lose(first)
-    rig.work(rig.add())
-    late[1]()
-    assert rig.status(run) == "PASS"
 
 
 def test_a_run_that_cannot_be_stored_is_not_tried_without_a_pause(rig, monkeypatch):
