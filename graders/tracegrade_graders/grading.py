@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from tracegrade_graders.base.logic import Reason
+from tracegrade_graders.base.stages import side_by_side
 from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.checks.judging import crash, gap_for, judge_sub_agents, ledger_for, run_checks
 from tracegrade_graders.checks.ledger import Ledger
@@ -19,6 +20,7 @@ from tracegrade_graders.facts.deliveries import effects_around, tasks_of, unread
 from tracegrade_graders.facts.oracle import Question
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.facts.task_effects import TaskEffects
+from tracegrade_graders.facts.turns import read_ahead
 from tracegrade_graders.policy.python_checks import PythonChecks
 from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.runs.assembly import Run
@@ -27,7 +29,7 @@ from tracegrade_schemas.policy import Policy
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_schemas.verdict import Effect, TaskKey, Verdict
 
-MOST_SPANS_SIDE_BY_SIDE = 600  # what is worked out of more would leave the processor's caches
+MOST_SPANS_SIDE_BY_SIDE = 300  # what is worked out of more would leave the processor's caches
 
 
 def compile_policy(spec: Policy, folder: Path = Path(), python: PythonChecks | None = None) -> CompiledPolicy:
@@ -96,11 +98,13 @@ def grade(
         prepared[run].task_effects = indexed[place] if own else None
         return prepared.pop(run)
 
-    for group in _side_by_side(runs):
+    for group in _groups(runs):
+        readable = [run for run in group if run in unread and run.error is None]
+        side_by_side([read_ahead(run, held_to.get(run.id, rulebook)) for run in readable])
         yield from _finished(list(map(read, group)), totals)
 
 
-def _side_by_side(runs: Sequence[Run]) -> Iterator[list[Run]]:
+def _groups(runs: Sequence[Run]) -> Iterator[list[Run]]:
     """Small runs go through each stage together, which is faster. The turns of one conversation build on each other."""
     group: list[Run] = []
     conversations: set[str] = set()

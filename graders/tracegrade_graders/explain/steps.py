@@ -6,7 +6,7 @@ from tracegrade_graders.base.values import Hidden, identifier, word
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.runs.call_status import UNCERTAIN_STATUSES
-from tracegrade_graders.runs.tree import STEP_KINDS, Node, in_time_order
+from tracegrade_graders.runs.tree import STEP_KINDS, Node, by_time
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.verdict import Step
 
@@ -26,13 +26,14 @@ def name_of(node: Node) -> str:
 def steps_of(facts: Facts) -> list[Step]:
     calls = {call.node: call for call in facts.calls}
     steps = []
-    for node in sorted(facts.history.nodes, key=in_time_order):
+    resource, service = None, ""
+    for node in by_time([node for node in facts.history.nodes if node.kind in STEP_KINDS]):
         kind: Any = node.kind
-        if kind not in STEP_KINDS:
-            continue
         span, call = node.span, calls.get(node)
+        if span.resource is not resource or span.role:  # most spans share theirs
+            resource, service = None if span.role else span.resource, span.service
         name = call.name if call else name_of(node)
-        step = Step(kind, name, node.id, span.trace_id, span.service, node.start, (node.end - node.start) / 1e6)
+        step = Step(kind, name, node.id, span.trace_id, service, node.start, (node.end - node.start) / 1e6)
         if call:
             step.status, step.status_note = call.reported_status, call.step.status_note
             step.from_messages = call.step.is_from_messages

@@ -110,7 +110,7 @@ def _duration_ms(nodes: list[Node]) -> int:
     """0 only where it is not known."""
     longest_ns = 0
     for node in nodes:
-        if not node.span.is_timed:
+        if not node.is_timed:
             return 0
         longest_ns = max(longest_ns, node.at + node.end - node.start - nodes[0].at)
     return max(round(longest_ns / 1e6), 1)

@@ -296,7 +296,7 @@ def _as_text(value: object) -> str | None:
 
 
 def _has_real_times(node: Node) -> bool:
-    return node.span.is_timed and node.start >= EARLIEST_NS
+    return node.is_timed and node.start >= EARLIEST_NS
 
 
 def _time_covered(roots: list[Node]) -> int:

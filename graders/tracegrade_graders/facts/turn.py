@@ -7,6 +7,7 @@ from typing import Any
 
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Reason
+from tracegrade_graders.base.stages import Stages
 from tracegrade_graders.base.values import holds_mask
 from tracegrade_graders.dialects.provider_parts import BUILT_IN_TOOLS
 from tracegrade_graders.facts.call import TRANSFER, Call
@@ -54,15 +55,19 @@ _APART = {
 class Turn:
     """All that one run shows by itself, under its own policy."""
 
-    def __init__(
-        self, run: Run, rulebook: Rulebook, earlier: "Sequence[Turn]", gone: Sequence[GoneTurn], is_first_hand: bool
-    ) -> None:
-        """`gone` are the turns since the last of the earlier ones whose spans cannot be had."""
-        self.run, self.rulebook, self.gone = run, rulebook, gone
-        self.previous = previous = earlier[-1] if earlier else None
+    def __init__(self, run: Run, rulebook: Rulebook, gone: Sequence[GoneTurn]) -> None:
+        """`gone` are the turns since the last earlier one whose spans cannot be had. It is of no use before `read`."""
+        self.run, self.rulebook, self.gone, self.apart = run, rulebook, gone, run.apart
+
+    def read(self, earlier: "Sequence[Turn]", is_first_hand: bool = False) -> Stages:
+        run, rulebook, gone = self.run, self.rulebook, self.gone
+        self.previous: Turn | None = earlier[-1] if earlier else None
+        previous = self.previous
         self.paused: Turn | None = previous._still_paused if previous and not gone else None
         """The earlier turn that waits for a person."""
-        self.history: History = History(run, self.paused.history.pause if self.paused else None)
+        self.history: History = History(run, self.paused.history.pause if self.paused else None, in_stages=True)
+        yield from self.history.read()
+        yield
         policy, self.task, self.task_doubt, self.policy_is_certain, self._choice_losses = choose(self.history, rulebook)
         self.has_policy, self.policy = policy is not None, policy or NO_POLICY
         self.evidence = _OWN_EVIDENCE if is_first_hand else self.policy.spec.evidence
@@ -77,9 +82,11 @@ class Turn:
         self.spent: dict[object, Any] = {}
         """What it adds to its conversation's totals, kept for the turns that follow."""
         self._waited: int = previous._waited + 1 if previous and self.paused not in (None, previous) else 1
-        self.recollection = (
-            Recollection(self.history, list(map(_record_of, earlier)), self.paused is not None) if run.is_turn else None
-        )
+        self.recollection: Recollection | None = None
+        if run.is_turn:
+            yield
+            self.recollection = Recollection(self.history, list(map(_record_of, earlier)), self.paused is not None)
+            yield from self.recollection.compare(self.history)
         self._has_gone_turns: bool = bool(gone) or (previous is not None and previous._has_gone_turns)
         self.lost_before: list[Loss] = self._lost_before()
 

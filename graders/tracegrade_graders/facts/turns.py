@@ -1,11 +1,13 @@
 """A run among the other turns of its conversation."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth, Unknown, unknown
 from tracegrade_graders.base.name_patterns import fitting
+from tracegrade_graders.base.stages import Stages, at_once
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.turn import Turn
 from tracegrade_graders.history.order import Order, clocks_leave_open
@@ -16,8 +18,8 @@ from tracegrade_graders.runs.conversations import GoneTurn
 from tracegrade_graders.runs.tree import Node
 
 
-def _read_thread(run: Run, rulebook: Rulebook) -> Iterator[Turn]:
-    """A turn is read again only if what stands before it has changed."""
+def _read_thread(run: Run, rulebook: Rulebook) -> Iterator[Turn | None]:
+    """A turn is read again only if what stands before it has changed. None ends a stage of that."""
     earlier: list[Turn] = []
     gone: list[GoneTurn] = []
     for each in run.thread:
@@ -28,7 +30,8 @@ def _read_thread(run: Run, rulebook: Rulebook) -> Iterator[Turn]:
         previous = earlier[-1] if earlier else None
         if turn is None or turn.rulebook is not rulebook or turn.previous is not previous or turn.gone != gone:
             try:
-                turn = each.reading = Turn(each, rulebook, earlier, gone, False)
+                yield from (turn := Turn(each, rulebook, gone)).read(earlier)
+                each.reading = turn
             except Exception:
                 if each is run:
                     raise
@@ -40,20 +43,50 @@ def _read_thread(run: Run, rulebook: Rulebook) -> Iterator[Turn]:
         gone = []
 
 
+def _read_alone(run: Run, rulebook: Rulebook) -> Turn | None:
+    """What `read_ahead` has left of a run without a thread."""
+    turn: Turn | None = run.reading
+    is_current = turn and turn.rulebook is rulebook and turn.apart is run.apart and not (turn.previous or turn.gone)
+    return turn if is_current else None
+
+
+def read_ahead(run: Run, rulebook: Rulebook) -> Stages:
+    """Works out what `Turns` and the checks are sure to ask for. What fails here fails again there, and is reported."""
+    with suppress(Exception):
+        own = None if run.thread else _read_alone(run, rulebook)
+        for turn in _read_thread(run, rulebook) if run.thread else ():
+            if turn is None:
+                yield
+            elif own:
+                break
+            elif turn.run is run:
+                own = turn
+        if own is None:
+            yield from (own := Turn(run, rulebook, [])).read(())
+            run.reading = own
+        yield
+        if not own.history.pause:
+            own.completeness(None)
+        yield
+        _ = own.history.requests, own.history.answer
+
+
 class Turns:
     """A run among the turns that may have come before it."""
 
     def __init__(self, run: Run, rulebook: Rulebook, is_first_hand: bool) -> None:
         self.earlier: list[Turn] = []
         self._later: list[Turn] = []
-        self._unread = _read_thread(run, rulebook) if run.thread else iter(())
+        self._unread = filter(None, _read_thread(run, rulebook)) if run.thread else iter(())
         for turn in self._unread:
             if turn.run is run:
                 self.own = turn
                 break
             self.earlier.append(turn)
         else:
-            self.own = Turn(run, rulebook, (), [], is_first_hand)
+            if is_first_hand or (own := _read_alone(run, rulebook)) is None:
+                at_once((own := Turn(run, rulebook, [])).read((), is_first_hand))
+            self.own, run.reading = own, None  # the two refer to each other, and no later turn needs it
         if self.earlier and not rulebook.sole_policy:
             self.earlier = [turn.under(self.own.policy) for turn in self.earlier]
         beside = []

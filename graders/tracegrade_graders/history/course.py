@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple, get_args
 
 from tracegrade_graders.base.lazy import cached_property
+from tracegrade_graders.base.stages import Stages, at_once
 from tracegrade_graders.base.values import word
 from tracegrade_graders.dialects import hints
 from tracegrade_graders.history.message_calls import MessageCalls
@@ -25,7 +26,7 @@ from tracegrade_graders.history.transfers import mark_transfers
 from tracegrade_graders.history.unread_spans import unread_spans
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.decisions import Decision
-from tracegrade_graders.runs.steps import Consent, ToolCall, read_steps
+from tracegrade_graders.runs.steps import Consent, ToolCall, read_calls, read_decisions, without_twins
 from tracegrade_graders.runs.tree import Node, in_time_order
 from tracegrade_graders.runs.twins import possible_twins
 from tracegrade_schemas import attributes as names
@@ -53,16 +54,34 @@ class Ending:
     """As declared, or `suspended` where its framework paused."""
 
 
+def _sort(steps: list[Decision] | list[ToolCall]) -> None:
+    last = -1
+    for step in steps:  # most are in order already
+        if step.node.at <= last:
+            steps.sort(key=_in_time_order)
+            return
+        last = step.node.at
+
+
 class Course:
-    def __init__(self, run: Run, paused: Pause | None = None) -> None:
-        """`paused` is how the turn before it ended."""
-        self.run = run
+    def __init__(self, run: Run, paused: Pause | None = None, *, in_stages: bool = False) -> None:
+        """`paused` is how the turn before it ended. With `in_stages`, the caller goes through `read`."""
+        self.run, self.pause = run, paused
+        if not in_stages:
+            at_once(self.read())
+
+    def read(self) -> Stages:
+        run, paused = self.run, self.pause
         self.nodes, present = run.nodes, run.names
         for node in self.nodes:  # reading marks the nodes, and a run may be read more than once
             node.kind, node.requested_by, node.request = node.stated_kind, None, None
-        decisions, calls = read_steps(self.nodes, present)
-        decisions.sort(key=_in_time_order)
-        calls.sort(key=_in_time_order)
+        calls, models = read_calls(self.nodes)
+        yield
+        decisions = read_decisions(self.nodes, models, present) if models else []
+        yield
+        calls = without_twins(calls, decisions)
+        _sort(decisions)
+        _sort(calls)
         self.stopped = waiting_calls(decisions, calls) if hints.PAUSED in present or hints.UNFINISHED in present else []
         if self.stopped:
             for call in self.stopped:
@@ -76,8 +95,8 @@ class Course:
         self._by_kind: dict[str | None, list[Node]] = defaultdict(list)
         for node in self.nodes:
             self._by_kind[node.kind].append(node)
+        yield
         self.endings: list[Ending] = []
-        self.pause = paused
         self._last_decision: list[Decision] = []
         self.resumption = NOT_RESUMED
         """What it made of the pause of the turn before."""
@@ -93,10 +112,11 @@ class Course:
             self._close(self.pause.waiting if self.pause else [], self.decisions[-1:])
         self.possible_twins = list(possible_twins(calls)) if len(calls) > 1 else []
         self.unread = unread_spans(self.nodes, decisions, calls + self.stopped) if None in self._by_kind else {}
-        self._read_messages(paused)
+        yield
+        yield from self._read_messages(paused)
         self.successors = mark_transfers(self.nodes, self.calls, present)
 
-    def _read_messages(self, paused: Pause | None) -> None:
+    def _read_messages(self, paused: Pause | None) -> Stages:
         shown = MessageCalls(self.decisions, self.calls + self.stopped, self.unanswered)
         follows_pause, is_shown = paused is not None, paused is not None and (paused.is_shown or paused.is_declared)
         if len(self.decisions) == 1 and not (self.calls or self.stopped or is_shown or "agent" in self._by_kind):
@@ -104,6 +124,7 @@ class Course:
             shown.read_last_results(self.decisions[0], awaited)
         if self.decisions:
             shown.read_inputs(self.run.is_turn, follows_pause)
+        yield
         # The output of a resumed agent repeats the turn before, which only a model's input tells apart from this one.
         if not follows_pause or any(isinstance(decision.given, list) for decision in self.decisions):
             shown.read_agents(reversed(self._by_kind.get("agent", ())))

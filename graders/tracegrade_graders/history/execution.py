@@ -19,7 +19,7 @@ def ran_before(order: Order, first: Node, second: Node) -> Truth:
         return is_before
     if order.began_first(second, first) and not _overlap(first, second):
         return False
-    if first.clock == second.clock and first.span.is_timed and second.span.is_timed and _ends_first(first, second):
+    if first.clock == second.clock and first.is_timed and second.is_timed and _ends_first(first, second):
         return True
     return unknown("value_missing", _OVERLAP, first.id, second.id)
 

@@ -56,10 +56,10 @@ class Order:
         found: Truth | None = self._shown(a, b)
         if found is None:
             found = self._across_clocks(a, b)
-        if (a.span.is_timed and b.span.is_timed) or a.is_within(b) or b.is_within(a) or self._links_to(b, a):
+        if (a.is_timed and b.is_timed) or a.is_within(b) or b.is_within(a) or self._links_to(b, a):
             return found
         # Such a span stands at the one time that it has, so only some answers hold.
-        has_end = a.span.is_timed or (a.span.end_ns and not a.span.start_ns)
+        has_end = a.is_timed or (a.span.end_ns and not a.span.start_ns)
         holds = has_end and b.span.start_ns if found is True else a.start and b.start
         return found if holds else unknown("value_missing", _UNTIMED, (b if has_end else a).id)
 
@@ -93,7 +93,7 @@ class Order:
     def ended_earlier(self, node: Node, later: Node, age_ns: int) -> Truth:
         """Whether more than `age_ns` lay between the span's end and the start of `later`."""
         is_older = self.is_older(node.end, node, later, age_ns)
-        if node.span.is_timed or (is_older is False and node.span.start_ns):  # it cannot have ended before it began
+        if node.is_timed or (is_older is False and node.span.start_ns):  # it cannot have ended before it began
             return is_older
         return unknown("value_missing", _UNTIMED, node.id)
 

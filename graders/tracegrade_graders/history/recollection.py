@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Reason
+from tracegrade_graders.base.stages import Stages
 from tracegrade_graders.base.values import Hidden, holds_mask
 from tracegrade_graders.dialects import hints
 from tracegrade_graders.dialects.messages import Message
@@ -72,17 +73,21 @@ class Recollection:
         self._follows_pause, self._resumes = follows_pause, history.resumption.is_resumed
         self.losses: list[Loss] = []
         self.shows_previous_turn = self._has_earlier = False
-        if hints.ANSWERS in history.run.names and not follows_pause:
+
+    def compare(self, history: History) -> Stages:
+        yield
+        if hints.ANSWERS in history.run.names and not self._follows_pause:
             self._explain_answers(history)
         inputs = [decision.given for decision in history.own_decisions]
         plain = self._plain_calls_of(inputs) if inputs else set()
+        yield
         for place, given in enumerate(inputs):
             if not isinstance(given, Hidden):
                 if plain is None:
                     self._compare_calls(given, history.own_decisions[place].node)
                 if place == 0:
                     self._compare_exchanges(given, history.own_decisions[0].node)
-        if plain and not self.shows_previous_turn and earlier:
+        if plain and not self.shows_previous_turn and self._earlier:
             self.shows_previous_turn = self._is_any_only_in_previous(plain)
 
     def _explain_answers(self, history: History) -> None:

@@ -9,6 +9,7 @@ from typing import Literal
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Unknown, unknown
 from tracegrade_graders.base.name_patterns import fits
+from tracegrade_graders.base.stages import Stages
 from tracegrade_graders.base.values import Hidden, scalars, text_of
 from tracegrade_graders.dialects import hints
 from tracegrade_graders.dialects.messages import Message, Returned, final_text, read_messages
@@ -16,8 +17,6 @@ from tracegrade_graders.dialects.payloads import payload
 from tracegrade_graders.dialects.retrievals import OTHER_SIGNS, is_retrieval
 from tracegrade_graders.history.agents import Agents
 from tracegrade_graders.history.course import Course
-from tracegrade_graders.history.pauses import Pause
-from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.decisions import Decision
 from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
@@ -48,8 +47,8 @@ def _show_calls(inputs: list[tuple[Node, list[Message] | Hidden]]) -> bool:
 
 
 class History(Course):
-    def __init__(self, run: Run, paused: Pause | None = None) -> None:
-        super().__init__(run, paused)
+    def read(self) -> Stages:
+        yield from super().read()
         self.own_agents = self._own_agents()
         self.own_decisions = self._decisions_of(self.own_agents) if self.decisions else []
         """The model calls of the run's own agent: those not below a sub-agent or inside a tool."""

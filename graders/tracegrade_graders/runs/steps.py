@@ -1,6 +1,7 @@
 """What a tool span says, before any policy is applied, and which spans are steps."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tracegrade_graders.base.tokens import holds_credential
@@ -24,6 +25,8 @@ from tracegrade_schemas import attributes as names
 from tracegrade_schemas.span import Attributes
 
 _NO_TOOLS = frozenset[str]()
+Models = dict[Node, list[Node]]
+"""The model spans, each with those right inside it."""
 
 
 class Consent(NamedTuple):
@@ -63,8 +66,8 @@ class ToolCall:
 
     def __init__(self, node: Node) -> None:
         self.node, self.nodes = node, [node]
-        self.authorizations: list[Node] = []
-        self.receipts: list[Node] = []
+        self.authorizations: Sequence[Node] = ()
+        self.receipts: Sequence[Node] = ()
         self.is_transfer = False
         self.lacks_span = False
         """The application ran it, and only the model's messages show that."""
@@ -91,8 +94,8 @@ class ToolCall:
         twin.node.kind = None
         has_models_name = twin.name in requested and self.name not in requested
         self.nodes = twin.nodes + self.nodes if has_models_name else self.nodes + twin.nodes
-        self.authorizations += twin.authorizations
-        self.receipts += twin.receipts
+        self.authorizations = [*self.authorizations, *twin.authorizations]
+        self.receipts = [*self.receipts, *twin.receipts]
         self._read()
 
     def finish(self) -> None:
@@ -167,40 +170,56 @@ def _name_in(span_name: str) -> str:
     return span_name.removeprefix("execute_tool ") if span_name.startswith("execute_tool ") else ""
 
 
-def read_steps(nodes: list[Node], present: set[str]) -> tuple[list[Decision], list[ToolCall]]:
-    """Takes spans with parents first, and their names. A span that only repeats the step above it loses its kind."""
+def read_calls(nodes: list[Node]) -> tuple[list[ToolCall], Models]:
+    """Takes spans with parents first. A span that only repeats the call above it loses its kind."""
     calls: list[ToolCall] = []
-    models: dict[Node, list[Node]] = {}
+    models: Models = {}
+    wrapping: dict[ToolCall, None] = {}
     nearest: dict[Node | None, tuple[ToolCall | None, Node | None]] = {None: (None, None)}  # call, and agent or step
     for node in nodes:
         call, actor = nearest[node.parent]
         if node.kind == "tool":
             own = ToolCall(node)
             if call and actor is call.node and call.absorbs(own):
-                node.kind = None
+                node.kind = wrapping[call] = None
             else:
                 calls.append(call := own)
         elif node.kind == "decision":
             models[node] = []
             if actor in models:
                 models[actor].append(node)
-        elif call and node.kind in ("authorization", "receipt"):
-            (call.receipts if node.kind == "receipt" else call.authorizations).append(node)
+        elif call and node.kind == "receipt":
+            call.receipts = _with(call.receipts, node)
+        elif call and node.kind == "authorization":
+            call.authorizations = _with(call.authorizations, node)
         if node.size > 1:
             nearest[node] = call, node if node.kind in ("agent", "tool", "decision") else actor
-    for call in calls:
-        if len(call.nodes) > 1:
-            call.finish()
-    answer_tools = _answer_tools(nodes, models) if names.ANSWER_TOOLS in present else _NO_TOOLS
-    decisions = decisions_of(models, answer_tools) if models else []
+    for call in wrapping:
+        call.finish()
+    return calls, models
+
+
+def _with(nodes: Sequence[Node], node: Node) -> list[Node]:
+    """Most calls have none, and need no list."""
+    nodes = nodes if isinstance(nodes, list) else []
+    nodes.append(node)
+    return nodes
+
+
+def read_decisions(nodes: list[Node], models: Models, present: set[str]) -> list[Decision]:
+    """`present` are the names in the spans."""
+    return decisions_of(models, _answer_tools(nodes, models) if names.ANSWER_TOOLS in present else _NO_TOOLS)
+
+
+def without_twins(calls: list[ToolCall], decisions: list[Decision]) -> list[ToolCall]:
     if len(calls) > 1 and (twins := twin_calls(calls)):
         requested = {request.name for decision in decisions for request in decision.requested}
         for call, twin in twins:
             call.absorb_twin(twin, requested)
         calls = [call for call in calls if call.node.kind]
-    return decisions, calls
+    return calls
 
 
-def _answer_tools(nodes: list[Node], models: dict[Node, list[Node]]) -> frozenset[str]:
+def _answer_tools(nodes: list[Node], models: Models) -> frozenset[str]:
     """On any span but a model's, the list holds for the whole run."""
     return frozenset(name for node in nodes if node not in models for name in answer_tools_in(node.attributes))

@@ -13,7 +13,7 @@ from tracegrade_graders.dialects.messages import Message
 from tracegrade_graders.dialects.restating import restated
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.aliases import Aliases
-from tracegrade_schemas.span import BOOKKEEPING, ORACLE, Attributes, Span
+from tracegrade_schemas.span import BOOKKEEPING, LONGEST_NS, ORACLE, Attributes, Span
 
 _OPERATION_KINDS = {
     "invoke_agent": "agent",
@@ -29,20 +29,43 @@ STEP_KINDS = frozenset({"decision", "tool", "observation", "approval", "handoff"
 in_time_order = attrgetter("at", "depth", "id")
 
 
+def by_time(nodes: "list[Node]") -> "list[Node]":
+    """Sorted by `in_time_order`. Most lists are so already, and are then given back themselves."""
+    last = -1
+    for node in nodes:
+        if node.at <= last:
+            return sorted(nodes, key=in_time_order)
+        last = node.at
+    return nodes
+
+
 class Node:
     """A span in its place. It points up and never down, so a graded run is freed without a search for cycles."""
 
     __slots__ = (
         *("agent", "at", "attributes", "clock", "depth", "end", "farthest_ancestor", "id", "kind", "links"),
-        *("_given", "parent", "position", "request", "requested_by", "size", "span", "start", "stated_kind"),
+        *(
+            "_given",
+            "is_timed",
+            "parent",
+            "position",
+            "request",
+            "requested_by",
+            "size",
+            "span",
+            "start",
+            "stated_kind",
+        ),
     )
 
     def __init__(self, span: Span, clock: Hashable, attributes: Attributes | None = None) -> None:
         """`attributes` are the span's in our names, where they are at hand."""
         self.span, self.id, self.clock = span, span.span_id, clock
-        self.start, self.end = span.start_ns, span.end_ns
-        if not span.is_timed:
-            self.start = self.end = span.start_ns or span.end_ns
+        start, end = span.start_ns, span.end_ns
+        self.is_timed = 0 < start <= end < start + LONGEST_NS or span.is_timed
+        if not self.is_timed:
+            start = end = start or end
+        self.start, self.end = start, end
         self.attributes = attributes = canonical_attributes(span) if attributes is None else attributes
         kind: str | None
         if names.KIND not in attributes or (kind := word(attributes[names.KIND])) not in _DECLARED_KINDS:
@@ -57,7 +80,7 @@ class Node:
         self.agent: Node | None = None  # the nearest agent span above
         self.requested_by: Node | None = None  # for a call, the decision that requested it
         self.request: object = None  # and which of its requests: a framework's retries share one
-        self.at = self.start  # the start on the top span's clock, roughly: for sorting, never for deciding order
+        self.at = start  # the start on the top span's clock, roughly: for sorting, never for deciding order
         self._given: list[Message] | Hidden | None = None
 
     def given_after(self, earlier: list[Message] | Hidden | None = None) -> list[Message] | Hidden:
@@ -118,10 +141,10 @@ class Trace:
         self.tops: list[Node] = []
         self.nodes: list[Node] = []  # parents first
         children: dict[Node | None, list[Node]] = defaultdict(list)
-        for node in sorted(by_id.values(), key=in_time_order):
+        for node in by_id.values():
             node.parent = parent = by_id.get(node.span.parent_id)
             children[parent].append(node)
-        for top in children[None]:
+        for top in by_time(children[None]):
             self._add_tree(top, children)
         if len(self.nodes) < len(by_id):
             self._break_cycles(children)
@@ -175,8 +198,13 @@ class Trace:
             node.position = len(nodes)
             nodes.append(node)
             if node in children:
-                self._place_below(node, children[node], top)
-                pending += reversed(children[node])
+                self._place_below(node, below := by_time(children[node]), top)
+                if children.keys().isdisjoint(below):  # none has any of its own
+                    for position, leaf in enumerate(below, len(nodes)):
+                        leaf.position = position
+                    nodes += below
+                else:
+                    pending += reversed(below)
 
     def _place_below(self, parent: Node, children: list[Node], top: Node) -> None:
         depth, agent = parent.depth + 1, parent if parent.kind == "agent" else parent.agent
