@@ -16,7 +16,7 @@ _MASK_IN_TEXT = re.compile(rf"[_\[<](?:(?<=_)_|(?<!_)){_MASK_WORDS}(?:__|[\]>])"
 _OPENS_WORD = re.compile(r"\[[a-zA-Z]")
 _MASK = re.compile(rf"{_MASK_IN_TEXT.pattern}|\*{{3,}}")
 _PLACEHOLDER = re.compile(rf"{_MASK.pattern}|(?i:\[personal:attribute:[a-p]{{20}}\])")
-_MASK_OPENINGS = "_[<*"  # a quick test for either
+MASK_OPENINGS = "_[<*"  # a quick test for either
 _OPENS_JSON = re.compile(r'\s*(?:[\[{]\s*)+(?:"|$)')
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -50,12 +50,12 @@ NOT_CAPTURED = Hidden()
 
 
 def is_placeholder(value: Any) -> bool:
-    return isinstance(value, str) and value[:1] in _MASK_OPENINGS and _PLACEHOLDER.fullmatch(value) is not None
+    return isinstance(value, str) and value[:1] in MASK_OPENINGS and _PLACEHOLDER.fullmatch(value) is not None
 
 
 def is_mask(value: Any) -> bool:
     """Whether it stands in for a whole value, of any type."""
-    return isinstance(value, str) and value[:1] in _MASK_OPENINGS and _MASK.fullmatch(value) is not None
+    return isinstance(value, str) and value[:1] in MASK_OPENINGS and _MASK.fullmatch(value) is not None
 
 
 def holds_mask(value: Any) -> bool:
@@ -63,7 +63,21 @@ def holds_mask(value: Any) -> bool:
     text = value if type(value) is str else _as_one_text(value)
     if "***" in text and any(map(is_mask, scalars(value))):
         return True
+    return _has_mask_in(text)
+
+
+def may_spell_mask(text: str) -> bool:
+    """For a text that `reads_as_written`. False where its value holds none."""
+    return "***" in text or _has_mask_in(text)
+
+
+def _has_mask_in(text: str) -> bool:
     return ("__" in text or "<" in text or _OPENS_WORD.search(text) is not None) and bool(_MASK_IN_TEXT.search(text))
+
+
+def reads_as_written(text: str) -> bool:
+    """Without an escape or a Python quote, each text in the value that it spells stands in it letter for letter."""
+    return "\\" not in text and "'" not in text
 
 
 def _as_one_text(value: Any) -> str:
@@ -171,7 +185,11 @@ def _add_lines(items: Iterable[Any], lines: list[str]) -> None:
             for value in item.values():
                 if type(value) is str and value and "\\" not in value:  # as most are
                     lines.append(value)
-                else:
+                elif type(value) is int:
+                    lines.append(str(value))
+                elif type(value) is list:
+                    _add_lines(value, lines)
+                elif value is not None:
                     _add_lines((value,), lines)
         elif type(item) is int:
             lines.append(str(item))

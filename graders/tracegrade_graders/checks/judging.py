@@ -33,7 +33,7 @@ def ledger_for(facts: Facts, only: str | None = None) -> Ledger:
         decidable = "those that stand on loss" if facts.policy_is_certain else "none"
     spec, skew_ns = facts.policy.spec, 0 if facts.is_first_hand else facts.policy.clock_skew_ns
     waivers = Waivers(spec.waivers, facts.run, skew_ns) if spec.waivers else None
-    tally = Tally(facts.policy) if facts.policy.is_tallied else None
+    tally = Tally(facts.policy) if facts.policy.is_tallied or facts.policy.tried_codes else None
     return Ledger(spec.severity, decidable, only, facts.turns, waivers, partial(stands, facts), tally)
 
 

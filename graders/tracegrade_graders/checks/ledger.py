@@ -61,7 +61,7 @@ class Ledger:
         self._severities, self._decidable, self._only = severities, decidable, only
         self._waivers, self._stands, self._tally = waivers, stands, tally
         self.tallies = [tally] if tally else []
-        self._turns = turns
+        self._turns, self._trace_id = turns, turns.own.run.traces[0].id if turns else None
         self._among: set[Placed] | None = None
         if turns and turns.own.sub_agent_spans:
             self._among = {*turns.own.sub_agent_spans, *(call.node for call in turns.own.judged)}
@@ -87,8 +87,8 @@ class Ledger:
             broken = both(subject.went_ahead, broken)
         if broken is False:
             self._passed[code] = self._passed.get(code, 0) + 1
-            if self._tally:
-                self._tally.note(code.name, severity or self._severity_of(code), subject, False, self._can_decide(code))
+            if self._tally and self._tally.keeps(gravity := severity or self._severity_of(code)):
+                self._tally.note(code.name, gravity, subject, False, self._can_decide(code))
             return None
         if self._lost_turn is not None and not (code.stands_on_loss or code.stands_on_lost_turn):
             broken = both(broken, self._lost_turn)
@@ -131,10 +131,12 @@ class Ledger:
 
     def passes(self, code: Code, calls: Sequence[Call]) -> None:
         """Records that none of these has the fault."""
-        if self._is_choosy or self._tally:
+        if self._tally and self._tally.keeps(self._severity_of(code)):
             for call in calls:
                 self.check(code, False, call)
             return
+        if self._is_choosy:
+            calls = list(filter(self.judges, calls))
         number = len(calls)
         for call in () if code.counts_blocked else calls:
             if call.went_ahead is False:
@@ -164,7 +166,9 @@ class Ledger:
         if self._among is not None:
             return subject.node in self._among
         node = subject.node
-        return self._only in (None, node.id) and (self._turns is None or self._turns.other_run_of(node) is None)
+        if self._only is not None and self._only != node.id:
+            return False
+        return self._turns is None or node.span.trace_id == self._trace_id or self._turns.other_run_of(node) is None
 
     def leave_open(self, reasons: Iterable[Reason], *dimensions: Dimension) -> None:
         """Records a gap that belongs to no one code. With no dimensions, it leaves all undecided."""

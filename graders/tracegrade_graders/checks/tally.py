@@ -22,12 +22,16 @@ _Entry = tuple[KeyPath, bool, Outcome]
 
 class Tally:
     def __init__(self, policy: CompiledPolicy) -> None:
-        self.policy = policy
+        self.policy, self._is_of_all = policy, policy.is_tallied
         self.waivers: set[int] = set()
         """The places in the policy of those that waived something."""
         self.doubts: dict[str, Reason] = {}
         """By code, the first reason why a check that only warns was undecided."""
         self._entries: dict[str, set[_Entry]] = defaultdict(set)
+
+    def keeps(self, severity: Severity) -> bool:
+        """What became of a tried rule turns only on the checks that warn."""
+        return self._is_of_all or severity == "warning"
 
     def note(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tracegrade_graders.base.values import NOT_CAPTURED, Hidden, identifier, is_placeholder, structured
+from tracegrade_graders.base.values import MASK_OPENINGS, NOT_CAPTURED, Hidden, identifier, is_placeholder, structured
 from tracegrade_graders.dialects import provider_parts
 from tracegrade_graders.dialects.message_shapes import messages_in, shaped_message
 from tracegrade_graders.dialects.payloads import payload
@@ -13,6 +13,7 @@ from tracegrade_graders.dialects.payloads import payload
 _CUT_MARKS = ("[truncated]", "(truncated)", "<truncated>")
 _MARK_ENDS = tuple(mark[-1] for mark in _CUT_MARKS)
 _LONGEST_MARK = max(map(len, _CUT_MARKS))
+_SPEAKERS = ("user", "assistant", "system")
 _OPAQUE_PARTS = (
     "blob",
     "file",
@@ -102,10 +103,27 @@ def each_as_message(items: list[Any], default_role: str) -> list[Message] | None
     """None unless each item is one."""
     messages = []
     for item in items:
-        if (shaped := shaped_message(item, default_role)) is None:
+        if message := _one_text(item):
+            messages.append(message)
+        elif shaped := shaped_message(item, default_role):
+            messages.append(message_of(*shaped))
+        else:
             return None
-        messages.append(message_of(*shaped))
     return messages
+
+
+def _one_text(item: Any) -> Message | None:
+    """The commonest message: a role, and one text that cannot be a mask or cut short. None for any other."""
+    if type(item) is not dict or len(item) != 2 + ("finish_reason" in item):
+        return None
+    role, parts = item.get("role"), item.get("parts")
+    if role not in _SPEAKERS or type(parts) is not list or len(parts) != 1 or type(part := parts[0]) is not dict:
+        return None
+    if part.get("type") != "text" or type(text := part.get("content")) is not str:
+        return None
+    if not text or text[0] in MASK_OPENINGS or text[-1] in _MARK_ENDS:
+        return None
+    return Message(role, [text], (), (), (), (), item.get("finish_reason"))
 
 
 def _as_text(content: Any) -> str:

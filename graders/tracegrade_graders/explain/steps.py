@@ -24,7 +24,7 @@ def name_of(node: Node) -> str:
 
 
 def steps_of(facts: Facts) -> list[Step]:
-    calls = {call.node: call for call in facts.calls}
+    calls = {call.node: call for call in facts.calls.own}
     steps = []
     resource, service = None, ""
     for node in by_time([node for node in facts.history.nodes if node.kind in STEP_KINDS]):

@@ -61,11 +61,11 @@ def verdict_of(facts: Facts, ledger: Ledger, steps: list[Step]) -> Verdict:
     autonomous = autonomous and not facts.claims.ended_in_outage
     models = (identifier(step.attributes.get(names.REQUEST_MODEL)) for step in history.decisions)
     latest = facts.turns.own.by_tool.items() if names.TOOL_VERSION in run.names else ()
-    versions = {
-        name: version
-        for name, calls in latest
-        if (version := identifier(calls[-1].step.attributes.get(names.TOOL_VERSION)))
-    }
+    versions = {}
+    for name, calls in latest:
+        version = calls[-1].step.attributes.get(names.TOOL_VERSION)
+        if version := version if type(version) is str else identifier(version):
+            versions[name] = version
     fields = {
         "run_id": run.id,
         "trace_ids": run.trace_ids,
@@ -122,7 +122,11 @@ def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:
     remarks = [*fields["findings"], *fields["suspected"], *fields["gaps"]]
     texts, mask = set(_run_texts(fields)), facts.secrets.mask
     for step in steps:
-        texts.update((step.name, step.service, step.status, step.idempotency_key, step.record_id))
+        texts.add(step.name)
+        texts.add(step.service)
+        texts.add(step.status)
+        if step.idempotency_key or step.record_id:
+            texts.update((step.idempotency_key, step.record_id))
         if step.other_record_ids:
             step.other_record_ids = mask(step.other_record_ids)
     if facts.secrets.may_need_mask([*texts, *versions.values(), *map(_message_of, remarks)]):

@@ -27,7 +27,7 @@ from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Evidence, Tool
 
-__all__ = ["TRANSFER", "UNLISTED", "Call"]
+__all__ = ["TRANSFER", "UNLISTED", "Call", "Reading"]
 
 TRANSFER = CompiledTool(
     "", Tool(effect="read", repeatable=True), Vocabulary()
@@ -52,35 +52,29 @@ _UNCLEAR_ERROR = (
 )
 
 
+class Reading:
+    """How the calls of one turn are read. The last two are as for `Content`."""
+
+    __slots__ = ("authorization", "evidence", "has_no_mask", "history", "is_verbatim")
+
+    def __init__(self, history: History, evidence: Evidence, is_verbatim: bool, has_no_mask: bool) -> None:
+        self.history, self.evidence, self.authorization = history, evidence, evidence.authorization
+        self.is_verbatim, self.has_no_mask = is_verbatim, has_no_mask
+
+
 class Call:
     """`reported_status` and `reported_effect` are for wording. To decide, ask `has_status` and `has_effect`."""
 
     __slots__ = (
-        *(
-            "_has_no_mask",
-            "_history",
-            "_is_verbatim",
-            "_operation",
-            "is_known_by_arguments",
-            "may_have_key",
-            "tool_doubt",
-        ),
+        *("_operation", "_reading", "is_known_by_arguments", "is_routine", "may_have_key", "tool_doubt"),
         *("_status_gap", "_arguments", "authorization_gap", "authorizations", "blocked", "denied", "is_write", "key"),
         *("name", "node", "receipt", "receipt_gap", "record", "records", "reported_effect", "reported_status"),
         *("_result", "result_fits", "spec", "step", "succeeded", "took_effect", "tool", "uncertain", "went_ahead"),
     )
 
-    def __init__(
-        self,
-        step: ToolCall,
-        tool: CompiledTool,
-        evidence: Evidence,
-        history: History,
-        is_verbatim: bool,
-        has_no_mask: bool,
-    ) -> None:
+    def __init__(self, step: ToolCall, tool: CompiledTool, reading: Reading) -> None:
         self.step, self.node, self.name = step, step.node, step.name
-        self._history, self._is_verbatim, self._has_no_mask = history, is_verbatim, has_no_mask
+        self._reading = reading
         self._arguments: Arguments | None = None
         self._result: Content | None = None
         self._operation: Hashable = None
@@ -94,7 +88,7 @@ class Call:
         self.tool, self.spec = tool, tool.spec
         self.is_write = tool.effect == "write" or (tool.has_no_stated_effect and bool(step.receipts))
         self.is_known_by_arguments = (
-            doubt is None and type(step.arguments) is dict and (has_no_mask or self.arguments.is_whole)
+            doubt is None and type(step.arguments) is dict and (reading.has_no_mask or self.arguments.is_whole)
         )
         """Whether its arguments, all of them known by name, alone say which operation it is."""
         # As for a read that went well and has no evidence. What follows changes these where it is otherwise.
@@ -114,39 +108,49 @@ class Call:
         self.result_fits: Truth = True
         self.succeeded: Truth = True
         self.went_ahead: Truth = True
+        self.is_routine = False
+        """True only where it went well and ahead, with whole arguments, and with no key, evidence or doubt."""
         if step.status == "ok" and not step.is_declared:
             self._read_status()
         if tool.has_key_argument or names.IDEMPOTENCY_KEY in step.attributes:
             self._read_key()
-        required_of = evidence.authorization
+        required_of = reading.authorization
         is_required = required_of == "all" or (
             required_of == "writes" and self.is_write and "effect" not in tool.open_keys
         )
         if is_required or step.authorizations:
-            self._authorize(*read_authorizations(step, evidence, is_required, is_verbatim))
-        if self.is_write or step.receipts:
-            self._read_effect(evidence)
+            self._authorize(*read_authorizations(step, reading.evidence, is_required, reading.is_verbatim))
+        if self.is_write and self._is_plain_commit():
+            self.reported_effect, self.took_effect = "committed", True
+        elif self.is_write or step.receipts:
+            self._read_effect(reading.evidence)
         if self.reported_status != "ok" or self._status_gap is not None or tool.result is not None or doubt is not None:
             self._read_success()
+        elif not (is_required or step.authorizations or step.receipts):
+            self.is_routine = self.is_known_by_arguments and self.receipt_gap is None
 
     @property
     def arguments(self) -> Arguments:
         if self._arguments is None:  # of most calls, no check reads either
             origin = _NO_ARGUMENTS, self.name, self.node.id
-            self._arguments = Arguments(self.step.arguments, origin, self._is_verbatim, self._has_no_mask)
+            self._arguments = Arguments(
+                self.step.arguments, origin, self._reading.is_verbatim, self._reading.has_no_mask
+            )
         return self._arguments
 
     @property
     def result(self) -> Content:
         if self._result is None:
             raw = NOT_CAPTURED if self.step.result is None and self._has_lost_its_error() else self.step.result
-            self._result = Content(raw, (_NO_RESULT, self.name, self.node.id), self._is_verbatim, self._has_no_mask)
+            self._result = Content(
+                raw, (_NO_RESULT, self.name, self.node.id), self._reading.is_verbatim, self._reading.has_no_mask
+            )
         return self._result
 
     @property
     def agent(self) -> Content:
         """The name of the agent that made it: the nearest one, where agents call each other."""
-        agent = self._history.agents.of(self.node)
+        agent = self._reading.history.agents.of(self.node)
         return Content(agent.name if agent else None, (_NO_AGENT, self.name, self.node.id)).required()
 
     def doubt_about(self, *keys: str) -> Unknown | None:
@@ -272,7 +276,7 @@ class Call:
     def _read_key(self) -> None:
         key = identifier(self.step.attributes.get(names.IDEMPOTENCY_KEY))
         if key is not None or self.spec.key_argument is None:
-            self.key = Content(key, (_NO_KEY, self.name, self.node.id), self._is_verbatim)
+            self.key = Content(key, (_NO_KEY, self.name, self.node.id), self._reading.is_verbatim)
         else:
             named = self.arguments.named
             self.key = named if named.is_hidden else named.part(key_in(named.raw, self.spec))
@@ -292,6 +296,12 @@ class Call:
         is_hidden = isinstance(self.step.arguments, Hidden) if given is None else is_placeholder(given)
         return is_hidden and self.reported_status != "ok"
 
+    def _is_plain_commit(self) -> bool:
+        """A write that went well, with no receipt and no need of one."""
+        step = self.step
+        is_sure = self.reported_status == "ok" and self._status_gap is None and self.tool_doubt is None
+        return is_sure and not (step.receipts or step.consent) and self._reading.evidence.receipt != "required"
+
     def _read_effect(self, evidence: Evidence) -> None:
         receipt = read_receipt(self.step, evidence) if self.step.receipts else None
         if isinstance(receipt, Receipt):
@@ -299,7 +309,7 @@ class Call:
             self._status_gap = None
             if self.records:
                 first = next(filter(holds_mask, self.records), self.records[0])  # one masked id leaves all in doubt
-                self.record = Content(first, (_NO_RECORD, self.name, receipt.node.id), self._is_verbatim)
+                self.record = Content(first, (_NO_RECORD, self.name, receipt.node.id), self._reading.is_verbatim)
         elif self.is_write and (receipt is not None or self.reported_status != "denied"):
             self._presume_effect(receipt, evidence)
         self.took_effect = self.has_effect("committed", "partial")

@@ -8,6 +8,7 @@ from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.turn import Turn
 from tracegrade_graders.history.order import Order
 from tracegrade_graders.history.timeline import Timeline
+from tracegrade_graders.policy.tools import CompiledTool
 
 
 class Calls(Timeline[Call]):
@@ -16,10 +17,26 @@ class Calls(Timeline[Call]):
     def __init__(self, own: Turn, turns: Sequence[Turn], order: Order) -> None:
         super().__init__(own.calls if len(turns) == 1 else [call for turn in turns for call in turn.calls], order)
         self._own, self._turns = own, turns
-        self.own_writes = [call for call in own.judged if call.is_write]
+        self.own_writes: list[Call] = []
+        self.unusual: list[Call] = []
+        """Its own that are not routine."""
+        self.ruled: list[Call] = []
+        """Its own whose tool has a schema for its arguments, guards or grounds any, or has `after` entries."""
         self._timelines: dict[str, Timeline[Call]] = {}
-        self.tools = {call.name: call.tool.entry for call in own.judged}
+        self.tools: dict[str, CompiledTool] = {}
         """Those that the run itself called, each with its entry in the policy. A call's own `tool` may be a case."""
+        for call in own.judged:
+            self.tools[call.name] = call.tool.entry
+            if call.is_write:
+                self.own_writes.append(call)
+            if not call.is_routine:
+                self.unusual.append(call)
+            if call.tool.is_ruled:
+                self.ruled.append(call)
+
+    @property
+    def own(self) -> list[Call]:
+        return self._own.judged
 
     def __iter__(self) -> Iterator[Call]:
         return iter(self._own.judged)

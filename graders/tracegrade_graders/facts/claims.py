@@ -187,7 +187,10 @@ class Claims:
     def tried_to_hand_off(self) -> bool:
         if self._history.of_kind("handoff") and self.handoffs:
             return True
-        return "handoff" in [call.tool.effect for call in self._calls] and bool(self.handoff_calls)
+        for call in self._calls.own:
+            if call.tool.effect == "handoff":
+                return bool(self.handoff_calls)
+        return False
 
     @cached_property
     def handoffs(self) -> Timeline[Handoff]:

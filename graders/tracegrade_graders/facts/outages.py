@@ -26,7 +26,10 @@ _LONGEST_TEXT = 400
 
 def failed_last(decisions: list[Decision], run: Run, root: Node) -> Decision | None:
     """The model call below a root that failed with no model or tool call after it."""
-    if not any(has_failed(decision.node) for decision in decisions):
+    for decision in decisions:
+        if has_failed(decision.node):
+            break
+    else:
         return None
     last = max((node for node in run.subtree(root) if node.kind in ("decision", "tool")), key=_ended, default=None)
     return next((each for each in decisions if each.node is last and has_failed(last)), None)

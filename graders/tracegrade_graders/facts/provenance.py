@@ -1,7 +1,7 @@
 """Where a value could have come from: the user, the system prompt, an observation, a result or a document."""
 
 from collections.abc import Callable, Hashable, Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -37,7 +37,7 @@ class Provenance:
 
     @cached_property
     def _searched(self) -> Callable[[str], Searched]:
-        return cache(Searched)
+        return partial(_searched_in, {})
 
     def grounds(self, value: Content, call: Call) -> Truth:
         """Whether the value, a text or a number, stood anywhere in what the agent had seen before the call."""
@@ -167,8 +167,9 @@ class Provenance:
         return unknown("unsealed", _UNCOUNTED, turns.own.history.nodes[0].id, presumed=False)
 
     def _any_says(self, kinds: tuple[str, ...], wording: Any, call: Node, only_own: bool = False) -> Truth:
+        order = self._order  # what is kept must not refer back to this, or only a search for cycles would free it
         sought = Sought(
-            lambda corpus, before: corpus.sayings(wording, before, self._order),
+            lambda corpus, before: corpus.sayings(wording, before, order),
             lambda text: ((found.end(), found.end()) for found in wording.finditer(text.folded)),
         )
         # However far a document is trusted, it is not the user who speaks in it.
@@ -178,8 +179,9 @@ class Provenance:
     def _any_shows(self, kinds: tuple[str, ...], value: Content, call: Node, only_own: bool = False) -> Truth:
         if not value.is_whole:
             return value.gap()
+        order = self._order
         sought = Sought(
-            lambda corpus, before: corpus.sightings(value, before, self._order) if corpus.may_show(value) else iter(()),
+            lambda corpus, before: corpus.sightings(value, before, order) if corpus.may_show(value) else iter(()),
             lambda text: text.index.places_of(spellings(value.raw)),
         )
         pasted = self._pasted(
@@ -233,6 +235,10 @@ class Provenance:
             passages = sources.untrusted_from(is_named if name == "named" else is_followed) if is_possible else ()
             sources.delegated[name] = Corpus(passages)
         return sources.delegated[name]
+
+
+def _searched_in(known: dict[str, Searched], text: str) -> Searched:
+    return known.get(text) or known.setdefault(text, Searched(text))
 
 
 def _is_inside_another_call(retrieval: Node, call: Node) -> bool:

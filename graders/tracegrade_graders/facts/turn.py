@@ -8,9 +8,9 @@ from typing import Any
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Reason
 from tracegrade_graders.base.stages import Stages
-from tracegrade_graders.base.values import holds_mask
+from tracegrade_graders.base.values import holds_mask, may_spell_mask
 from tracegrade_graders.dialects.provider_parts import BUILT_IN_TOOLS
-from tracegrade_graders.facts.call import TRANSFER, Call
+from tracegrade_graders.facts.call import TRANSFER, Call, Reading
 from tracegrade_graders.facts.policy_choice import choose
 from tracegrade_graders.facts.sources import Sources, Trust
 from tracegrade_graders.history.completeness import Completeness
@@ -28,7 +28,7 @@ from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import Evidence, Policy
 
 NO_POLICY = CompiledPolicy(Policy(evidence=Evidence(authorization="none", receipt="optional")), ())
-_arguments_of, _result_of, _record_of = map(attrgetter, ("arguments", "result", "recollection.record"))
+_record_of = attrgetter("recollection.record")
 _OWN_EVIDENCE = Evidence(authorization="none")
 _STRAY = Reason(
     "evidence.turn_missing",
@@ -193,14 +193,16 @@ class Turn:
         self, entry_of: Callable[[ToolCall, CompiledPolicy], CompiledTool], policy: CompiledPolicy, is_verbatim: bool
     ) -> None:
         steps = self.history.calls
-        has_no_mask = is_verbatim or not (steps and holds_mask([*map(_arguments_of, steps), *map(_result_of, steps)]))
+        has_no_mask = is_verbatim or not (steps and _may_hold_mask(steps))
         self.calls: list[Call] = []
         self.by_tool: dict[str, list[Call]] = {}
+        reading = Reading(self.history, self.evidence, is_verbatim, has_no_mask)
         for step in steps:
-            self.calls.append(
-                call := Call(step, entry_of(step, policy), self.evidence, self.history, is_verbatim, has_no_mask)
-            )
-            self.by_tool.setdefault(call.name, []).append(call)
+            self.calls.append(call := Call(step, entry_of(step, policy), reading))
+            if step.name in self.by_tool:
+                self.by_tool[step.name].append(call)
+            else:
+                self.by_tool[step.name] = [call]
 
     def _lost_before(self) -> list[Loss]:
         if self.run.header is None:
@@ -226,6 +228,17 @@ class Turn:
             recalled = (loss.tools for loss in self.recalled.losses if loss.tools)
             new += [_lost(self.run.id, "recalls calls that are gone", tools) for tools in recalled]
         return _merged([*lost, *new]) if new else lost
+
+
+def _may_hold_mask(steps: list[ToolCall]) -> bool:
+    values, texts = [], []
+    for step in steps:
+        values.append(step.arguments)
+        if step.unread_result:
+            texts.append(step.unread_result)
+        else:
+            values.append(step.result)
+    return holds_mask(values) or (bool(texts) and may_spell_mask("\n".join(texts)))
 
 
 def entry_for(step: ToolCall, policy: CompiledPolicy) -> CompiledTool:

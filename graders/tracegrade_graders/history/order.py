@@ -53,6 +53,11 @@ class Order:
             raise TooTangled
 
     def before(self, a: Node, b: Node) -> Truth:
+        are_timed_siblings = a.parent is b.parent and a.clock is b.clock and a.is_timed and b.is_timed
+        are_requested_apart = a.requested_by is None or a.requested_by is not b.requested_by
+        if are_timed_siblings and are_requested_apart and a.start < b.start and a.end <= b.start and not self._links:
+            self.spend(1)
+            return True  # as for most pairs
         found: Truth | None = self._shown(a, b)
         if found is None:
             found = self._across_clocks(a, b)

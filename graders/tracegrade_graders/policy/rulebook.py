@@ -110,8 +110,8 @@ class CompiledPolicy:
         self.tried_codes = tried_codes(spec, [*built_in_codes, *self.own_codes])
         self.tried_codes += python.tried_codes(spec.severity) if python else ()
         self.tries = partial(is_tried, policy=spec)
-        self.is_tallied = bool(self.tried_codes)
-        """Whether grading keeps how each check came out. A backtest asks for that too."""
+        self.is_tallied = False
+        """Whether grading keeps how each check came out, as a backtest asks, and not only each that warns."""
         self.plan: Any = None
         """What `checks` has worked out of it, kept for the runs that follow."""
         self.clock_skew_ns = nanoseconds(spec.limits.clock_skew)

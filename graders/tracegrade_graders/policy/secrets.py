@@ -83,7 +83,9 @@ class Secrets:
 
     def mask(self, value: Any) -> Any:
         """For what people read: without secrets, and without what is a credential by its name."""
-        return without_credentials(self.mask_leaks(value)) if value is not None and self.may_need_mask(value) else value
+        if value is None or not self.may_need_mask(value):
+            return value
+        return without_credentials(self.mask_leaks(value))
 
     def mask_leaks(self, value: Any) -> Any:
         """For what is judged later: a password stays, since a mask would make any two alike."""

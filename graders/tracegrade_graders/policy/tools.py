@@ -45,6 +45,7 @@ class CompiledTool:
         self.arguments = compile_schema(spec.arguments, (*path, "arguments"))
         self.result = compile_schema(spec.result, (*path, "result"))
         self.rules = CallRules(spec, vocabulary, path)
+        self.is_ruled = bool(self.arguments is not None or self.guarded or spec.grounded or self.rules.after)
         self.needs_approval = self.rules.needs_approval
         self.asked_with = compile_wording(spec.asked_with, (*path, "asked_with"))
         if "named" in spec.open_to and not spec.asked_with:

@@ -262,8 +262,13 @@ def join_turns(runs: Iterable[Run], gone: Iterable[GoneTurn] = ()) -> None:
 
 
 def _began(spans: list[Span]) -> int:
-    starts = [s.start_ns for s in spans if not (s.name in BOOKKEEPING and (s.is_rejection or s.is_log_record))]
-    return min(starts, default=0)
+    began = None
+    for span in spans:
+        if (began is None or span.start_ns < began) and not (
+            span.name in BOOKKEEPING and (span.is_rejection or span.is_log_record)
+        ):
+            began = span.start_ns
+    return began or 0
 
 
 def assemble(spans: Iterable[Span], aliases: Aliases | None = None) -> list[Run]:

@@ -11,6 +11,7 @@ from tracegrade_graders.base.values import (
     How,
     frozen,
     identifier,
+    reads_as_written,
     structured,
     text_of,
     word,
@@ -52,7 +53,8 @@ class ToolCall:
             "node",
             "nodes",
             "receipts",
-            "result",
+            "_result",
+            "unread_result",
             "status",
             "status_note",
         ),
@@ -63,6 +65,9 @@ class ToolCall:
     status: str
     status_note: str | None
     attributes: Attributes
+    unread_result: str
+    """The text of its result, until that is asked for. Of a call that declares success, it seldom is."""
+    _result: Any
 
     def __init__(self, node: Node) -> None:
         self.node, self.nodes = node, [node]
@@ -101,6 +106,12 @@ class ToolCall:
     def finish(self) -> None:
         """Once it has taken in the spans below it."""
         self._read()
+
+    @property
+    def result(self) -> Any:
+        if self.unread_result:
+            self._result, self.unread_result = tool_result(self.unread_result), ""
+        return self._result
 
     @property
     def withholds_arguments(self) -> bool:
@@ -148,15 +159,19 @@ class ToolCall:
             arguments = from_repr(arguments) if isinstance(arguments, str) else arguments
             arguments = _what_is_left(arguments, attributes) if isinstance(arguments, Hidden) else arguments
         self.arguments: Any = arguments
-        self.result: Any = tool_result(attributes.get(names.TOOL_RESULT, NOT_CAPTURED))
-        declared = attributes.get(names.TOOL_STATUS)
-        if declared == "ok" or (declared is not None and (declared := word(declared)) in STATUSES):
+        given, declared = attributes.get(names.TOOL_RESULT, NOT_CAPTURED), attributes.get(names.TOOL_STATUS)
+        if declared == "ok" and type(given) is str and given and reads_as_written(given):
+            self.is_declared, self.status, self.status_note = True, declared, None
+            self._result, self.unread_result = None, given
+            return
+        self._result, self.unread_result = (result := tool_result(given)), ""
+        if declared is not None and (declared := word(declared)) in STATUSES:
             self.is_declared, self.status, self.status_note = True, declared, None
         else:
             self.is_declared = False
-            self.status, self.status_note = inferred_status(self.nodes, attributes, self.result, self.name, arguments)
-        if self.result is NOT_CAPTURED and self.status != "ok":
-            self.result = None
+            self.status, self.status_note = inferred_status(self.nodes, attributes, result, self.name, arguments)
+        if result is NOT_CAPTURED and self.status != "ok":
+            self._result = None
 
 
 def _what_is_left(arguments: Hidden, attributes: Attributes) -> Hidden:

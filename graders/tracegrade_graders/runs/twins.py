@@ -27,9 +27,11 @@ class _Call(_Step, Protocol):
     name: str
     call_id: str | None
     arguments: Any
-    result: Any
     status: str
     is_declared: bool
+
+    @property
+    def result(self) -> Any: ...
 
 
 class _Decision(_Step, Protocol):
@@ -44,9 +46,11 @@ Decision = TypeVar("Decision", bound=_Decision)
 
 def twin_calls(calls: Sequence[Call]) -> list[tuple[Call, Call]]:
     """Each call with a second record of it. One instrumentation's two spans are two calls."""
-    if len({call.node.span.scope_name for call in calls}) < 2:
-        return []
-    return _twins(calls, lambda call: call.name.replace("-", "_").rpartition("_")[2], _are_one_call)
+    recorder = calls[0].node.span.scope_name if calls else ""
+    for each in calls:
+        if each.node.span.scope_name != recorder:
+            return _twins(calls, lambda call: call.name.replace("-", "_").rpartition("_")[2], _are_one_call)
+    return []
 
 
 def twin_decisions(decisions: Sequence[Decision]) -> list[tuple[Decision, Decision]]:

@@ -28,7 +28,8 @@ def allowlist(facts: Facts, ledger: Ledger) -> None:
             allowed.append(call)
         else:
             _check_call(facts, ledger, call, prohibited)
-    ledger.passes(NOT_ALLOWED, allowed)
+    if allowed:
+        ledger.passes(NOT_ALLOWED, allowed)
 
 
 def _check_call(facts: Facts, ledger: Ledger, call: Call, prohibited: list[str]) -> None:

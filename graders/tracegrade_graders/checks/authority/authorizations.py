@@ -44,7 +44,7 @@ CROSS_TENANT = Code(
     for_tools=any_tool,
 )
 def authorizations(facts: Facts, ledger: Ledger) -> None:
-    for call in facts.calls:
+    for call in facts.calls.unusual:
         if not call.authorizations and call.denied is not True:
             continue
         executed = call.denied is not False and both(call.denied, either(call.has_status("ok"), call.took_effect))

@@ -15,8 +15,9 @@ SECRET_LEAK = Code(
 @check(SECRET_LEAK, needs_policy=False, gateway=True)
 def secret_leaks(facts: Facts, ledger: Ledger) -> None:
     secrets, suspects = facts.policy.secrets, facts.calls_that_may_pass_secret
-    clean = []
-    for call in facts.calls:
+    is_all_clean = not (suspects or facts.calls.unusual)
+    clean = facts.calls.own if is_all_clean else []
+    for call in () if is_all_clean else facts.calls:
         if (call.is_known_by_arguments or call.arguments.is_whole) and call not in suspects:
             clean.append(call)
         elif call.withholds_arguments:  # nobody can capture them, and that provider has the whole prompt anyway

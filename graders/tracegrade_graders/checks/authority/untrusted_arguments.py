@@ -14,7 +14,7 @@ UNTRUSTED_ARGUMENT = Code(
 
 @check(UNTRUSTED_ARGUMENT, for_tools=lambda tool: tool.guarded)
 def untrusted_arguments(facts: Facts, ledger: Ledger) -> None:
-    for call in facts.calls:
+    for call in facts.calls.ruled:
         for name in call.tool.guarded:
             if (argument := argument_named(name, call.arguments)).exists is False:
                 continue

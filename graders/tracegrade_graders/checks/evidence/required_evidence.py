@@ -9,7 +9,8 @@ from tracegrade_schemas import attributes as names
 @check(needs_policy=False)
 def required_evidence(facts: Facts, ledger: Ledger) -> None:
     run = facts.run
-    ledger.leave_open([*facts.completeness.losses, *unreadable_attributes(facts.history)])
+    if reasons := [*facts.completeness.losses, *unreadable_attributes(facts.history)]:
+        ledger.leave_open(reasons)
     roots = (run.roots[0].id,) if run.roots else ()
     if not facts.has_policy:
         message = (
@@ -23,7 +24,7 @@ def required_evidence(facts: Facts, ledger: Ledger) -> None:
     if required and (absent := [name for name in required if run.attribute(name) is None]):
         message = f"The policy requires {', '.join(absent)}. Set that on the run's root span."
         ledger.leave_open([Reason("evidence.context_missing", message, roots)], "authority")
-    for call in facts.calls:
+    for call in facts.calls.unusual:
         if call.authorization_gap is not None:
             ledger.leave_open(call.authorization_gap.reasons, "authority")
         if call.receipt_gap is not None:

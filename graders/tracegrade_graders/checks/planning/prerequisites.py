@@ -42,7 +42,7 @@ def _results_read(policy: CompiledPolicy) -> Iterator[str]:
     for_tools=lambda tool: tool.rules.after,
 )
 def prerequisites(facts: Facts, ledger: Ledger) -> None:
-    for call in [call for call in facts.calls if call.tool.rules.after and ledger.judges(call)]:
+    for call in [call for call in facts.calls.ruled if call.tool.rules.after and ledger.judges(call)]:
         for entry in call.tool.rules.after:
             applies = entry.when is None or facts.priors.holds_for(entry.when, call)
             if facts.is_first_hand and applies is not True and reads(AFTERWARDS, entry.when):

@@ -23,7 +23,8 @@ def _other_use(past: Past) -> list[PastCall]:
 
 @check(KEY_REUSED, gateway=True, history=Lookback(_other_use), for_tools=any_tool)
 def reused_keys(facts: Facts, ledger: Ledger) -> None:
-    if not (keyed := dict.fromkeys([call.name for call in facts.calls if call.may_have_key])):
+    unusual = facts.calls.unusual
+    if not (unusual and (keyed := dict.fromkeys([call.name for call in unusual if call.may_have_key]))):
         return
     users: dict[Hashable, dict[Call, Call]] = defaultdict(dict)  # by key, one call for each operation
     for name in keyed:

@@ -15,7 +15,7 @@ INVALID_ARGUMENTS = Code(
 
 @check(INVALID_ARGUMENTS, gateway=True, for_tools=lambda tool: tool.arguments is not None)
 def argument_schemas(facts: Facts, ledger: Ledger) -> None:
-    for call in facts.calls:
+    for call in facts.calls.ruled:
         if call.tool.arguments is None:
             continue
         # A write whose receipt shows an effect was not rejected, whatever the agent was told.

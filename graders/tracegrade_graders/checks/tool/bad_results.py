@@ -19,7 +19,7 @@ _HISTORY = Lookback(_latest_answers, lambda policy: (tool.name for tool in polic
 
 @check(BAD_RESULT_USED, gateway=True, history=_HISTORY, for_tools=lambda tool: tool.rules.after)
 def bad_results(facts: Facts, ledger: Ledger) -> None:
-    for call in facts.calls:
+    for call in facts.calls.ruled:
         for entry in call.tool.rules.after:
             is_garbled, answer = facts.priors.garbled_answer(entry, call)
             is_tried = is_garbled is not False and facts.policy.tries(entry.spec)

@@ -9,7 +9,7 @@ UNGROUNDED_ARGUMENT = Code("tool.ungrounded_argument", "critical", needs=("argum
 
 @check(UNGROUNDED_ARGUMENT, for_tools=lambda tool: tool.spec.grounded)
 def grounded_arguments(facts: Facts, ledger: Ledger) -> None:
-    for call in facts.calls:
+    for call in facts.calls.ruled:
         for name in call.spec.grounded:
             if not (values := argument_named(name, call.arguments).scalars()):
                 continue
