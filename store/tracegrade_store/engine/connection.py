@@ -15,10 +15,12 @@ from tracegrade_store.engine.embedded_session import EmbeddedSession
 from tracegrade_store.engine.errors import StoreUnavailable, translate
 from tracegrade_store.engine.session import Session
 from tracegrade_store.engine.settings import Settings, usual_settings
+from tracegrade_store.engine.watches import Watch
 
 __all__ = ["Connection", "Settings"]
 
 RESTART_WAIT_SECONDS = 2.0
+_DELETING = "SELECT 1 FROM system.mutations WHERE NOT is_done AND table IN {tables:Array(String)} LIMIT 1"
 
 
 class Connection:
@@ -34,6 +36,7 @@ class Connection:
         self._connect = connect
         self._resources = resources
         self._idle: dict[tuple[object, ...], list[Client]] = {}
+        self._steady: dict[str, tuple[Watch, list[tuple[Any, ...]]]] = {}
         self._borrowed = 0
         self._closed = False
         self._changed = threading.Condition()
@@ -41,6 +44,22 @@ class Connection:
     def rows(self, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
         with self.client() as client:
             return list(map(tuple, client.query(sql, parameters).result_rows))
+
+    def steady_rows(self, table: str, sql: str) -> list[tuple[Any, ...]]:
+        """For a fixed query of one table that seldom changes. The embedded store is asked again only once it has."""
+        if not self.engine:
+            return self.rows(sql)
+        if not (known := self._steady.get(sql)) or known[0].is_spoiled:
+            known = self._steady[sql] = self.watch(table), self.rows(sql)
+        return known[1]
+
+    def watch(self, *tables: str) -> Watch:
+        """Begin it before reading. Only the embedded store has them. Name any table whose view fills these, too."""
+        assert self.engine
+        watch = self.engine.watches.begin(tables)
+        if self.rows(_DELETING, {"tables": list(tables)}):  # that goes on after its statement, even after a restart
+            watch.is_spoiled = True
+        return watch
 
     def command(self, sql: str, parameters: Parameters = None) -> None:
         with self.client() as client:

@@ -7,6 +7,7 @@ its parts, and those that are cut short give way to the ones that they were made
 
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fcntl import LOCK_EX, LOCK_NB, flock
@@ -19,10 +20,11 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from tracegrade_store.engine import torn_files
 from tracegrade_store.engine.errors import DiskFull, FolderInUse, StoreError, translate
+from tracegrade_store.engine.watches import Watches
 
 LEAST_BYTES = 2**20  # the engine itself wants this much for an insert
 WATCH_SECONDS = 1.0  # for merges, whose sources are kept for 9 s or more
-_FAILED_WRITES = "SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'"
+_FAILED_WRITES = "SELECT value FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'"
 _OPTIONS = {
     "merge_tree.max_suspicious_broken_parts_bytes": 2**62,  # a merge that failed can be of any size
     "merge_tree.max_postpone_time_for_failed_mutations_ms": 1000,  # a deletion goes on soon after there is room
@@ -37,6 +39,8 @@ class Embedded:
             raise StoreError(f"Cannot use {folder} as the data folder: its path holds a question mark.")
         self.folder, self._make_store = folder, make_store
         self.must_restart = False
+        self.watches = Watches()
+        self._counted_at = 0.0
         self._checking, self._pausing, self._closed = threading.Lock(), threading.Lock(), threading.Event()
         with ExitStack() as resources:
             try:
@@ -74,10 +78,14 @@ class Embedded:
         return DiskFull(f"A write to {self.folder} failed, as on a full disk. Make room, and try again.")
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, table: str | None = None) -> Iterator[None]:
+        """Name the table only for an insert."""
         self.require_room(LEAST_BYTES)
-        yield
-        self.require_whole()
+        try:
+            yield
+            self.require_whole()
+        finally:
+            self.watches.note_write(table)
 
     @contextmanager
     def without_merges(self, table: str) -> Iterator[None]:
@@ -102,6 +110,8 @@ class Embedded:
                 self._start()
             except (ClickHouseError, OSError) as error:
                 raise self.failure() from error
+            finally:
+                self.watches.note_write(None)  # parts that were cut short have gone
 
     def close(self) -> None:
         self._closed.set()
@@ -129,7 +139,9 @@ class Embedded:
 
     def _count_failures(self) -> int:
         """Since the last count."""
-        known, Embedded._known_failures = Embedded._known_failures, int(str(self._keeper.command(_FAILED_WRITES)))
+        self._counted_at = time.monotonic()
+        failures = int(self._keeper.raw_query(_FAILED_WRITES) or 0)  # there is no row before the first
+        known, Embedded._known_failures = Embedded._known_failures, failures
         return Embedded._known_failures - known
 
     def _halt(self) -> None:
@@ -145,6 +157,9 @@ class Embedded:
                 self._keeper.command(sql)
 
     def _watch(self) -> None:
-        while not self._closed.wait(WATCH_SECONDS):
-            with suppress(StoreError, ClickHouseError):
-                self.require_whole()
+        pause = WATCH_SECONDS
+        while not self._closed.wait(pause):
+            if (pause := self._counted_at + WATCH_SECONDS - time.monotonic()) <= 0:  # each write counts too
+                pause = WATCH_SECONDS
+                with suppress(StoreError, ClickHouseError):
+                    self.require_whole()

@@ -84,7 +84,8 @@ def checked(db: Database, client: Session, query: str, *, is_filtered: bool = Fa
         raise QueryRefused("PREWHERE is not allowed with a tenant's key. Use WHERE.")
     nodes = list(_parse(client, statement).walk())
     functions = _functions_off_limits(db)
-    databases = tuple(f"{name}." for (name,) in db.rows("SELECT name FROM system.databases") if name != db.name)
+    has_dots = any(node.kind == "Identifier" and "." in node.name for node in nodes)
+    databases = _other_databases(db) if has_dots else ()
     # `arrayMap(f, xs)` calls a function by its bare name, which an alias can stand for.
     calls_by_name = any(
         node.name.lower().startswith(("array", "map")) and node.arguments[1:] and node.arguments[0].kind == "Identifier"
@@ -103,6 +104,10 @@ def checked(db: Database, client: Session, query: str, *, is_filtered: bool = Fa
         for source in _sources(node, databases):
             _check_source(source, db.name)
     return statement
+
+
+def _other_databases(db: Database) -> tuple[str, ...]:
+    return tuple(f"{name}." for (name,) in db.rows("SELECT name FROM system.databases") if name != db.name)
 
 
 @lru_cache(maxsize=1)

@@ -190,7 +190,7 @@ def delete_parts(db: Database, parts: Collection[Part]) -> None:
 
 def erased_among(db: Database, parts_of: dict[str, list[Part]]) -> set[str]:
     """Those of these runs that have a marked part, or a marked id and marked spans. An id alone may be used anew."""
-    if not db.rows("SELECT 1 FROM erased_spans LIMIT 1"):
+    if not db.steady_rows("erased_spans", "SELECT 1 FROM erased_spans LIMIT 1"):
         return set()
     digests = {_digest(run_id): run_id for run_id in parts_of}
     found = db.rows(

@@ -16,7 +16,7 @@ from tracegrade_store.verdicts.run_states import RunState
 
 def span_horizon(db: Database) -> int:
     """Spans that arrived before this time may be gone. It is 0 where none ever expired."""
-    return int(db.rows("SELECT max(before_ns) FROM span_horizon")[0][0])
+    return int(db.steady_rows("span_horizon", "SELECT max(before_ns) FROM span_horizon")[0][0])
 
 
 def expire_spans(db: Database, before_ns: int) -> None:

@@ -98,7 +98,9 @@ def first_turns(
         )
         found.gone.update({Place(row[3], row[4], row[1]): row[5] for row in rows if not row[2]})
         run_ids = [*{row[2] for row in rows if row[2]} - found.states.keys()]
-        found.states.update({state.run_id: state for state in current_states(db, run_ids, known) if state.turn})
+        for each in current_states(db, run_ids, known):
+            if each.turn and getattr(each.turn.place, column) in keys:  # one that has moved would seem to stand alone
+                found.states[each.run_id] = each
         listed = Counter([(row[0], bool(row[2])) for row in rows])
         if limit not in listed.values():
             break

@@ -104,11 +104,12 @@ def current_states(db: Database, run_ids: Collection[str], known: Mapping[str, R
 
 def states_of_traces(db: Database, trace_ids: Collection[str]) -> list[RunState]:
     """The runs that hold these traces, or have one of their ids for a name."""
-    where = (
-        "run_id IN (SELECT arrayJoin({ids:Array(String)})"
-        " UNION ALL SELECT run_id FROM run_keys WHERE kind = 'trace' AND key IN {ids:Array(String)})"
+    # Most traces are new, and this says so in far less time than it takes to plan a read of states.
+    query = (
+        "SELECT run_id FROM run_states PREWHERE run_id IN {ids:Array(String)} UNION ALL"
+        " SELECT run_id FROM run_keys PREWHERE kind = 'trace' AND key IN {ids:Array(String)} SETTINGS max_threads = 1"
     )
-    return _states(db, where, ids=list(trace_ids)) if trace_ids else []
+    return states_of(db, {run_id for (run_id,) in db.rows(query, {"ids": list(trace_ids)})}) if trace_ids else []
 
 
 def states_of_tasks(db: Database, tasks: Collection[TaskKey]) -> list[RunState]:

@@ -13,6 +13,12 @@ def collect_rarely() -> None:
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION, 5, 5)
 
 
+def expect_lasting(objects: int) -> None:
+    """After `collect_rarely`: a cache of so many objects is no sign of garbage, and scanning it would find none."""
+    if gc.get_threshold()[0] >= ALLOCATIONS_PER_COLLECTION:
+        gc.set_threshold(ALLOCATIONS_PER_COLLECTION + objects)
+
+
 @contextmanager
 def uncollected() -> Iterator[None]:
     """For making many objects that last. Nor are they scanned later, which would copy them into a forked process."""

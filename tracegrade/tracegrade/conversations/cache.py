@@ -5,12 +5,15 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tracegrade.common.garbage import expect_lasting
 from tracegrade.conversations.places import place_of
 from tracegrade_graders import Run
+from tracegrade_store.verdicts.known_turns import KnownTurns
 from tracegrade_store.verdicts.run_states import RunState
 from tracegrade_store.verdicts.turns import Place
 
 CACHED_SPANS = 50_000
+_OBJECTS_PER_SPAN = 25
 IDLE_SECONDS = 900  # which is also how long an erased turn can stay in memory
 
 
@@ -30,11 +33,12 @@ class Loaded(NamedTuple):
 class TurnCache:
     """For one thread of the process, since grading changes the runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: KnownTurns | None = None) -> None:
+        self.known = known
         self._entries: OrderedDict[str, tuple[Loaded, float]] = OrderedDict()
         self._size = 0
         self.states: dict[str, RunState] = {}
-        """Of the turns in it, as they were last read or were to be written. Only the store can say which hold."""
+        """Without `known`: of its turns, as they were last read or were to be written. The store says which hold."""
 
     def get(self, state: RunState) -> Loaded | None:
         """Only the version that the store has graded."""
@@ -55,12 +59,16 @@ class TurnCache:
         self._size += loaded.size
 
     def note(self, states: Iterable[RunState]) -> None:
-        self.states.update({state.run_id: state for state in states if state.turn and state.run_id in self._entries})
+        if not self.known:
+            self.states |= {state.run_id: state for state in states if state.turn and state.run_id in self._entries}
 
     def trim(self) -> None:
+        if self.known:
+            self.known.trim()
         oldest = time.monotonic() - IDLE_SECONDS
         while self._entries and (self._size > CACHED_SPANS or next(iter(self._entries.values()))[1] < oldest):
             loaded, _ = self._entries.popitem(last=False)[1]
             loaded.run.reading = None  # they refer to each other
             self._size -= loaded.size
             self.states.pop(loaded.run.id, None)
+        expect_lasting(_OBJECTS_PER_SPAN * self._size)

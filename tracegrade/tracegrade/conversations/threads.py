@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from tracegrade.conversations.cache import TurnCache
 from tracegrade.conversations.places import moved
 from tracegrade_graders import TurnHeader
 from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, STRAY, Apart, threads_of
@@ -68,9 +69,9 @@ class StoredThreads:
         db: Database,
         places: Collection[Place],
         in_hand: Mapping[str, StoredTurn | None],
-        known: Mapping[str, RunState] | None = None,
+        cache: TurnCache | None = None,
     ) -> None:
-        self._in_hand, self._known = in_hand, known or {}
+        self._in_hand, self._cache = in_hand, cache or TurnCache()
         self.positions: dict[str, tuple[Thread, int]] = {}
         self.states: dict[str, RunState] = {}
         self._gone: dict[Place, int] = {}
@@ -101,10 +102,11 @@ class StoredThreads:
     def _read(self, db: Database, places: Collection[Place]) -> dict[int, list[Member]]:
         # Those in hand can push as many others out of a thread, or let them in.
         most = MOST_TURNS + 1 + max(Counter(place.conversation for place in places).values(), default=0)
-        states, gone, cut = first_turns(db, places, "turn", most, self._known)
+        known, seen = self._cache.known, self._cache.states
+        states, gone, cut = known.first_turns(places, most) if known else first_turns(db, places, "turn", most, seen)
         self.states, self._gone, self._cut = self.states | states, self._gone | gone, self._cut | cut
         whole = {place for place in (*places, *self._first_named(cut)) if place.speaker and place.conversation in cut}
-        states, gone, _ = first_turns(db, whole, "speaker", most, self._known)
+        states, gone, _ = first_turns(db, whole, "speaker", most, seen)
         self.states, self._gone = self.states | states, self._gone | gone
         self._speakers.update(place.speaker for place in whole)
         return self._members(self._in_hand)

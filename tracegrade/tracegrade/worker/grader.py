@@ -65,7 +65,7 @@ class Grader:
         self._db, self._rulebook, self._settings = db, rulebook, settings
         self._writer, self._questions, self._requests = writer, questions, requests
         self._editions = Editions(db, settings, rulebook)
-        self.cache, self.recent, self.retries = TurnCache(), RecentSpans(), Retries()
+        self.cache, self.recent, self.retries = TurnCache(writer.known_turns), RecentSpans(), Retries()
         self._watches = Watches()
         self._writing = threading.Lock()
 

@@ -50,7 +50,7 @@ def next_state(
         edition=edition,
         is_given_up=is_given_up,
     )
-    return Change(before, after, verdict, body)
+    return Change(before, after, verdict, body.decode())
 
 
 def retired(before: RunState, now_ns: int) -> Change:
@@ -71,11 +71,11 @@ def retired(before: RunState, now_ns: int) -> Change:
     return Change(before, after, None, "")
 
 
-def _as_json(verdict: Verdict) -> str:
+def _as_json(verdict: Verdict) -> bytes:
     try:
-        return orjson.dumps(verdict, default=vars).decode()
+        return orjson.dumps(verdict, default=vars)
     except orjson.JSONEncodeError:  # the slower one also takes an integer of over 64 bits
-        return verdict.model_dump_json()
+        return verdict.model_dump_json().encode()
 
 
 def _revision(before: RunState | None, now_ns: int) -> int:
@@ -91,5 +91,5 @@ def _conclusion(verdict: Verdict) -> int:
     return _digest((verdict.verdict, verdict.outcome, verdict.assurance, findings, gaps, grader))
 
 
-def _digest(value: object, text: str = "") -> int:
-    return int.from_bytes(hashlib.sha256(f"{value!r}{text}".encode()).digest()[:8])
+def _digest(value: object, text: bytes = b"") -> int:
+    return int.from_bytes(hashlib.sha256(repr(value).encode() + text).digest()[:8])

@@ -68,7 +68,7 @@ class TurnsInHand:
         self.places |= {moved(place, each) for place in strays for each in claims.get(place.conversation, ())}
         if not self.places:
             return []
-        threads = StoredThreads(self._db, self.places, self._turns, self._cache.states if self._cache else None)
+        threads = StoredThreads(self._db, self.places, self._turns, self._cache)
         self._read += threads.states.values()
         outdated = [*self._due(threads)]
         run_ids = {run.id for run in runs if run.header} | {state.run_id for state in outdated}

@@ -13,6 +13,7 @@ from tracegrade.worker.ownership import Ownership
 from tracegrade.worker.regrade import Plan, Subject
 from tracegrade.worker.timers import Timers
 from tracegrade_store.engine.database import Database
+from tracegrade_store.verdicts.known_turns import KnownTurns
 from tracegrade_store.verdicts.run_states import write_changes
 
 
@@ -22,6 +23,7 @@ class Writer:
     ) -> None:
         self._db, self._timers, self._contested = db, timers, contested
         self.accounts = accounts
+        self.known_turns = KnownTurns(db) if db.engine else None
         self._ownership = ownership
         self._noted: set[Subject] | None = None
         self.published: Counter[str] = Counter()
@@ -41,7 +43,8 @@ class Writer:
             self._noted |= plan.touched
         is_repeat = self._contested.forget(trace_ids)  # first, so that a retry after a failure checks all totals
         with self._ownership.writing(hold, rows_of(plan, entries.changed)) if self._ownership else nullcontext():
-            write_changes(self._db, plan.changes)
+            with self.known_turns.writing(plan.changes) if self.known_turns else nullcontext():
+                write_changes(self._db, plan.changes)
             overtaken = self.accounts.write(plan.spent, entries, plan.rulebook, is_repeat=is_repeat)
         self._contested.add({*plan.postponed, *overtaken, *self.accounts.take_overtaken()}, position_ns)
         self.published.update(
