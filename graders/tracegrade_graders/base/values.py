@@ -87,6 +87,20 @@ def _as_one_text(value: Any) -> str:
         return repr(value)
 
 
+def as_json(value: Any) -> bytes:
+    """For `as_quoted` to be looked for in. Empty where the value has no such form."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        return b""
+
+
+def as_quoted(value: Any) -> bytes:
+    """Where this stands in JSON, a text or a key is the value, or ends in a quote and the value. Empty if not sure."""
+    quoted = as_json(value) if type(value) is str and value and value[0] not in ",:]}" else b""
+    return b"" if b"\\" in quoted else quoted
+
+
 def without_masks(text: str) -> str:
     return _MASK.sub(" ", text).strip()
 

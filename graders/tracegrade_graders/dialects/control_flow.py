@@ -28,6 +28,7 @@ def translate(span: Span, attributes: Attributes) -> None:
 
 def transfer_target(tool: str) -> str | None:
     """The agent that a tool of this name would pass the conversation to, if the run has such an agent."""
-    if not tool.startswith(TRANSFER_PREFIXES):
-        return None
-    return tool.removeprefix(max(filter(tool.startswith, TRANSFER_PREFIXES), key=len)) or None
+    for prefix in reversed(TRANSFER_PREFIXES):  # of two that fit, the longer one sorts later
+        if tool.startswith(prefix):
+            return tool.removeprefix(prefix) or None
+    return None

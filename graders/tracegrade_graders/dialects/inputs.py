@@ -5,6 +5,7 @@ reading the input afresh would.
 """
 
 import marshal
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary, ref
 
@@ -32,7 +33,7 @@ class _Listed(list[Message]):
         return text.startswith(",", self.end) and text.startswith(self.text[: self.end])
 
 
-_by_ending: WeakValueDictionary[tuple[int, str], _Listed] = WeakValueDictionary()
+_by_ending: dict[tuple[int, str], ref[_Listed]] = {}  # a WeakValueDictionary takes longer than reading a message
 _by_content: WeakValueDictionary[bytes, Message] = WeakValueDictionary()
 
 
@@ -52,7 +53,8 @@ def read_input(value: Any, earlier: list[Message] | Hidden | None = None) -> lis
     else:
         return read_messages(value, "user")
     if len(listed) > 1:
-        _by_ending[_ending(value, listed.end)] = listed
+        ending = _ending(value, listed.end)
+        _by_ending[ending] = ref(listed, partial(_by_ending.pop, ending))
     return listed
 
 
@@ -68,15 +70,20 @@ def _ending(text: str, end: int) -> tuple[int, str]:
     return end, text[max(end - _ENDING, 0) : end]
 
 
+def _ending_at(text: str, end: int) -> _Listed | None:
+    found = _by_ending.get(_ending(text, end))
+    return found() if found else None
+
+
 def _beginning_of(text: str) -> _Listed | None:
     """An earlier input that is the same, or else the longest that this one continues."""
     opening, comma = text[text.find("{") : text.find(":")], len(text)
     for place in range(MOST_ADDED):
         if (start := text.rfind(opening, 0, comma)) < 0 or (comma := text.rfind(",", 0, start)) < 0:
             break
-        if place == 0 and (same := _by_ending.get(_ending(text, len(text) - 1))) and same.text == text:
+        if place == 0 and (same := _ending_at(text, len(text) - 1)) and same.text == text:
             return same
-        if (earlier := _by_ending.get(_ending(text, comma))) and earlier.is_continued_by(text):
+        if (earlier := _ending_at(text, comma)) and earlier.is_continued_by(text):
             return earlier
     return None
 

@@ -22,6 +22,7 @@ from tracegrade_schemas import attributes as names
 from tracegrade_schemas.policy import DataSource
 
 _USER = ("requests", "user_messages")
+_RECENT_TURNS = 12
 _UNCOUNTED = (
     "A check turns on what was retrieved, and nothing would show a lost retrieval. Seal the run with "
     f"{names.SPAN_COUNT}, as `python -m tracegrade_sdk agent.py` does, or accept the risk with "
@@ -45,6 +46,9 @@ class Provenance:
         if not value.is_whole:
             return value.gap()
         # A value mostly stands where it was last found, or in a result. The messages are then never gone through.
+        for turn in self._turns.all[: -_RECENT_TURNS - 1 : -1]:
+            if turn.calls and turn.sources.returned_as_it_is(value, call.node, self._order):
+                return True
         results = (turn.sources.results for turn in reversed(self._turns.all) if turn.calls)
         for corpus in chain(self._last_shown_in.get(value.raw, ()), results):
             if corpus.shows(value, call.node, self._order) is True:

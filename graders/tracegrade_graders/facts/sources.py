@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 from tracegrade_graders.base.content import Content
 from tracegrade_graders.base.lazy import cached_property
 from tracegrade_graders.base.logic import Truth, Unknown, both, either, some, unknown
+from tracegrade_graders.base.text_search import spellings
 from tracegrade_graders.base.values import (
     NOT_CAPTURED,
     Hidden,
+    as_json,
+    as_quoted,
     holds_mask,
     scalars,
     structured,
@@ -24,6 +27,7 @@ from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.corpus import Corpus, Passage
 from tracegrade_graders.facts.documents import Document, documents_of
 from tracegrade_graders.facts.trust import split_by_trust
+from tracegrade_graders.history.order import Order
 from tracegrade_graders.history.run_history import History, in_earlier_turn
 from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.policy.tools import CompiledTool
@@ -35,6 +39,7 @@ from tracegrade_schemas.policy import DataSource
 _QUOTES = ("''", '""', "``", "\u2018\u2019", "\u201c\u201d", "\u201e\u201c", "«»", "「」")
 _NO_OBSERVATION = f"An observation was {{how}}. Emit it whole in {names.OBSERVATION_CONTENT}."
 _ENCRYPTED = "encrypted_content"  # in the hits of Anthropic's web search
+_FEW_CALLS = 12  # more are worth an index
 _SYSTEM_ROLES = ("system", "developer")
 
 
@@ -144,6 +149,21 @@ class Sources:
     @cached_property
     def results(self) -> Corpus:
         return Corpus(self._returned(only_trusted=False))
+
+    def returned_as_it_is(self, value: Content, before: Node, order: Order) -> bool:
+        """True only where `results` shows the value. A text that stands whole in a result is found without those."""
+        if len(self._calls) > _FEW_CALLS or not (quoted := as_quoted(value.raw)):
+            return False
+        for call in self._calls:
+            is_shown = call.succeeded is True and quoted in self._spelled[call] and call.result.is_whole
+            is_shown = is_shown and call.arguments.search()(spellings(value.raw)) is False  # and is no echo
+            if is_shown and order.before(call.node, before) is True:
+                return True
+        return False
+
+    @cached_property
+    def _spelled(self) -> dict[Call, bytes]:
+        return {call: as_json(call.step.result) for call in self._calls}
 
     @cached_property
     def trusted(self) -> Corpus:

@@ -55,6 +55,13 @@ _APART = {
 class Turn:
     """All that one run shows by itself, under its own policy."""
 
+    __slots__ = (
+        *("__dict__", "_choice_losses", "_completeness", "_has_gone_turns", "_viewed", "_views", "_waited", "apart"),
+        *("by_tool", "calls", "evidence", "gone", "has_policy", "history", "judged", "lost_before", "paused"),
+        *("policy", "policy_is_certain", "previous", "recollection", "rulebook", "run", "spent", "sub_agent_spans"),
+        *("task", "task_doubt"),
+    )
+
     def __init__(self, run: Run, rulebook: Rulebook, gone: Sequence[GoneTurn]) -> None:
         """`gone` are the turns since the last earlier one whose spans cannot be had. It is of no use before `read`."""
         self.run, self.rulebook, self.gone, self.apart = run, rulebook, gone, run.apart

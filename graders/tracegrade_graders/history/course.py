@@ -64,6 +64,12 @@ def _sort(steps: list[Decision] | list[ToolCall]) -> None:
 
 
 class Course:
+    __slots__ = (
+        *("__dict__", "_by_kind", "_last_decision", "callless_decisions", "calls", "decisions", "declared_outcome"),
+        *("endings", "hidden_outputs", "listed_spans", "never_ran", "nodes", "pause", "possible_twins", "resumption"),
+        *("run", "signs", "stand_ins", "stopped", "successors", "unanswered", "unread"),
+    )
+
     def __init__(self, run: Run, paused: Pause | None = None, *, in_stages: bool = False) -> None:
         """`paused` is how the turn before it ended. With `in_stages`, the caller goes through `read`."""
         self.run, self.pause = run, paused

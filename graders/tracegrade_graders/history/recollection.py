@@ -18,6 +18,7 @@ from tracegrade_graders.runs.tree import Node
 
 _ADVICE = "Check that every turn exports its spans, unsampled, under the same conversation id."
 _SUMMARY = re.compile(r"summar|recap|so far|(?:earlier|previous|prior) (?:conversation|messages|turns)", re.IGNORECASE)
+_NO_TEXTS = frozenset[str]()
 
 CallKey = tuple[str | None, str | None]
 Exchange = tuple[list[Message], list[Message]]
@@ -44,7 +45,7 @@ class Record:
         for text in (history.request, history.answer):
             if isinstance(text, str):
                 self.verbatim.add(text)
-        self.recalled_texts: frozenset[str] = frozenset()
+        self.recalled_texts: frozenset[str] = _NO_TEXTS
         self.exchanges = max(len(history.run.roots), 1) + len(history.interim_answers) - history.resumption.is_resumed
         """How many times the user spoke in it, or in lost turns that it was the first to show."""
         self.window = 0
@@ -203,7 +204,10 @@ def _texts(messages: Sequence[Message]) -> set[str]:
 
 
 def _are_among(messages: list[Message], texts: set[str]) -> bool:
-    return texts.issuperset([text for message in messages for text in message.texts])
+    for message in messages:
+        if not texts.issuperset(message.texts):
+            return False
+    return True
 
 
 def _exchanges(given: list[Message]) -> list[Exchange]:

@@ -47,6 +47,8 @@ def _show_calls(inputs: list[tuple[Node, list[Message] | Hidden]]) -> bool:
 
 
 class History(Course):
+    __slots__ = ("own_agents", "own_decisions")
+
     def read(self) -> Stages:
         yield from super().read()
         self.own_agents = self._own_agents()

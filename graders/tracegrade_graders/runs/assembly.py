@@ -101,6 +101,8 @@ class Run:
     has_extras: bool = field(default=False, init=False, repr=False)
     header: TurnHeader | None = field(default=None, init=False, repr=False)
     """None for a run that is no turn of a conversation."""
+    mixes_conversations: bool = field(default=False, init=False, repr=False)
+    """As a batch job's one trace does, or one whose spans disagree about the user."""
     task_key: TaskKey | None = field(default=None, init=False, repr=False)
     _texts: dict[str, str | None] = field(default_factory=dict, init=False, repr=False)
     _tenant: str = field(default="", init=False, repr=False)
@@ -160,10 +162,14 @@ class Run:
         """Once it has all its traces."""
         if len(self.traces) > 1 or (self.traces and self.traces[0].has_extras):
             _connect(self)
-        for trace in self.traces:
-            self.nodes += trace.nodes
-            self.names |= trace.names
-            self.has_extras |= trace.has_extras
+        if len(self.traces) == 1:
+            trace = self.traces[0]
+            self.nodes, self.names, self.has_extras = trace.nodes, trace.names, trace.has_extras
+        else:
+            for trace in self.traces:
+                self.nodes += trace.nodes
+                self.names |= trace.names
+                self.has_extras |= trace.has_extras
         if self.roots:
             self._context = context_around(self.subtree(self.roots[0]), is_counted(self.roots[0]), self.names)
         if tenant := tenant_of(self.id):
@@ -172,6 +178,7 @@ class Run:
         if task_id := self.text(names.TASK_ID):
             self.task_key = TaskKey(self.text(names.TENANT_ID) or "", task_id, self.text(names.TRIAL_ID) or "")
         if (conversation_id := conversation_id_in(self.nodes, self.names)) is not None:
+            self.mixes_conversations = self._mixes_conversations()
             self.header = self._header_under(conversation_id)
 
     def _header_under(self, conversation_id: str) -> TurnHeader:
@@ -184,9 +191,7 @@ class Run:
         opening = opening_of(self.nodes)
         return TurnHeader(self.started_ns, self.id, tenant, conversation_id, user, trial, opening, is_stray)
 
-    @cached_property
-    def mixes_conversations(self) -> bool:
-        """As a batch job's one trace does, or one whose spans disagree about the user."""
+    def _mixes_conversations(self) -> bool:
         if names.USER_ID in self.names:
             holders = self.roots if self.text(names.USER_ID) else self.nodes
             if len({identifier(node.attributes.get(names.USER_ID)) for node in holders} - {None}) > 1:
