@@ -7,14 +7,14 @@ from pathlib import Path
 from types import MappingProxyType
 
 from tracegrade_graders.base.logic import Reason
-from tracegrade_graders.base.stages import side_by_side
+from tracegrade_graders.base.stages import Stages, side_by_side
 from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.checks.judging import crash, gap_for, judge_sub_agents, ledger_for, run_checks
 from tracegrade_graders.checks.ledger import Ledger
 from tracegrade_graders.checks.registry import CHECKS, CODES
 from tracegrade_graders.checks.tally import Tally
 from tracegrade_graders.explain.steps import steps_of
-from tracegrade_graders.explain.verdict import owners_of, ungraded, verdict_of
+from tracegrade_graders.explain.verdict import fields_of, mask_fields, owners_of, ungraded, verdict_of
 from tracegrade_graders.facts.charges import charges_of_unread
 from tracegrade_graders.facts.deliveries import effects_around, tasks_of, unread_effects
 from tracegrade_graders.facts.oracle import Question
@@ -75,8 +75,17 @@ def grade(
     prepared: dict[Run, _Grading] = {}
     indexed: dict[tuple[TaskKey, str], TaskEffects] = {}
     unread, totals = set(runs), None
+
+    def read_turns(group: list[Run]) -> None:
+        readable = [run for run in group if run in unread and run.error is None]
+        if len(readable) > 1:
+            side_by_side([read_ahead(run, held_to.get(run.id, rulebook)) for run in readable])
+
     if any(each.meters for each in (rulebook, *held_to.values())):  # then any run may bear on any other
-        prepared, unread = {run: _Grading(run, held_to.get(run.id, rulebook)) for run in runs}, set()
+        for group in _groups(runs):
+            read_turns(group)
+            prepared |= {run: _Grading(run, held_to.get(run.id, rulebook)) for run in group}
+        unread.clear()
         for effect in (effect for each in prepared.values() for effect in each.effects):
             effects[effect.task].append(effect)
         totals = totals_for([charge for each in prepared.values() for charge in each.charges])
@@ -99,8 +108,7 @@ def grade(
         return prepared.pop(run)
 
     for group in _groups(runs):
-        readable = [run for run in group if run in unread and run.error is None]
-        side_by_side([read_ahead(run, held_to.get(run.id, rulebook)) for run in readable])
+        read_turns(group)
         yield from _finished(list(map(read, group)), totals)
 
 
@@ -125,7 +133,8 @@ def _finished(gradings: "list[_Grading]", totals: Totals | None) -> list[Grade]:
     for each in gradings:
         each.begin(totals)
     run_checks(CHECKS, [each.case for each in gradings if each.case])
-    return [each.finish() for each in gradings]
+    side_by_side([each.finish() for each in gradings])
+    return [each.grade for each in gradings]
 
 
 def measure(run: Run, rulebook: Rulebook) -> list[Charge]:
@@ -180,19 +189,24 @@ class _Grading:
             except Exception as error:
                 self._failure = gap_for(error, self._run.id)
 
-    def finish(self) -> Grade:
-        """Once the checks have run on its `case`."""
+    def finish(self) -> Stages:
+        """Sets `grade`, once the checks have run on its `case`."""
         if self.case:
             facts, ledger = self.case
             try:
                 judge_sub_agents(facts, CHECKS, ledger)
-                verdict = verdict_of(facts, ledger, self._steps)
+                fields = fields_of(facts, ledger, self._steps)
+                yield
+                mask_fields(facts, fields)
+                yield
+                verdict = verdict_of(fields)
                 question = facts.final_state.open_question() if facts.policy.spec.oracle or facts.task else None
                 charges = tuple(map(facts.totals.judged, self.charges)) if facts.totals else ()
-                return Grade(self._run, verdict, self.effects, question, tallies=ledger.tallies, charges=charges)
+                self.grade = Grade(self._run, verdict, self.effects, question, False, ledger.tallies, charges)
+                return
             except Exception as error:
                 self._failure = gap_for(error, self._run.id)
         failure = self._failure or crash(self._run.error or "")
         verdict = ungraded(self._run.id, self._run.trace_ids, failure.code, failure.message)
         verdict = verdict.model_copy(update=owners_of(self._run, self._secrets))
-        return Grade(self._run, verdict, self.effects, is_ungraded=True, charges=tuple(self.charges))
+        self.grade = Grade(self._run, verdict, self.effects, is_ungraded=True, charges=tuple(self.charges))

@@ -52,7 +52,8 @@ def _judgement(ledger: Ledger) -> dict[str, Any]:
     }
 
 
-def verdict_of(facts: Facts, ledger: Ledger, steps: list[Step]) -> Verdict:
+def fields_of(facts: Facts, ledger: Ledger, steps: list[Step]) -> dict[str, Any]:
+    """Of a verdict, before `mask_fields`."""
     run, history, result = facts.run, facts.history, ledger.result
     timed = run.roots or history.nodes
     usage, usage_details = usage_of(history, is_complete=not facts.completeness.has_lost_spans)
@@ -103,7 +104,11 @@ def verdict_of(facts: Facts, ledger: Ledger, steps: list[Step]) -> Verdict:
         "tried": tried_of(facts, ledger) if ledger.tallies else [],
     }
     fields |= _judgement(ledger)
-    return Verdict.model_validate(_masked(facts, fields))
+    return fields
+
+
+def verdict_of(fields: dict[str, Any]) -> Verdict:
+    return Verdict.model_validate(fields)
 
 
 def _duration_ms(nodes: list[Node]) -> int:
@@ -116,7 +121,7 @@ def _duration_ms(nodes: list[Node]) -> int:
     return max(round(longest_ns / 1e6), 1)
 
 
-def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:
+def mask_fields(facts: Facts, fields: dict[str, Any]) -> None:
     """Masks every field that can hold span content. Ids are left alone, since a broad pattern could match them."""
     steps, versions = fields["steps"], fields["versions"]
     remarks = [*fields["findings"], *fields["suspected"], *fields["gaps"]]
@@ -143,7 +148,6 @@ def _masked(facts: Facts, fields: dict[str, Any]) -> dict[str, Any]:
         suspects = {call.node.id for call in facts.calls_that_may_pass_secret}
         for step in (step for step in steps if step.span_id in suspects):
             step.arguments = mask(step.arguments)
-    return fields
 
 
 def ungraded(run_id: str, trace_ids: Sequence[str], code: str, message: str) -> Verdict:
@@ -166,7 +170,7 @@ def ungraded(run_id: str, trace_ids: Sequence[str], code: str, message: str) -> 
         "usage_details": _NO_DETAILS,
         "versions": Versions(),
     }
-    return Verdict.model_validate(fields | _judgement(ledger))
+    return verdict_of(fields | _judgement(ledger))
 
 
 def owners_of(run: Run, secrets: Secrets) -> dict[str, str]:

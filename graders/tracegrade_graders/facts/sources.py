@@ -72,6 +72,9 @@ class Sources:
         return Corpus(passages)
 
     def _untrusted_besides_results(self) -> list[Passage]:
+        history = self._history
+        if not (history.decisions or history.of_kind("observation") or history.earlier_results):
+            return []
         return [*self._observed(trusted=False), *self._from_earlier_turns(), *self._unshown(bool)]
 
     @cached_property

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from tracegrade_graders.base.lazy import cached_property
@@ -18,6 +19,7 @@ from tracegrade_graders.runs.tree import Node
 
 _ADVICE = "Check that every turn exports its spans, unsampled, under the same conversation id."
 _SUMMARY = re.compile(r"summar|recap|so far|(?:earlier|previous|prior) (?:conversation|messages|turns)", re.IGNORECASE)
+_texts_of = attrgetter("texts")
 _NO_TEXTS = frozenset[str]()
 
 CallKey = tuple[str | None, str | None]
@@ -204,10 +206,7 @@ def _texts(messages: Sequence[Message]) -> set[str]:
 
 
 def _are_among(messages: list[Message], texts: set[str]) -> bool:
-    for message in messages:
-        if not texts.issuperset(message.texts):
-            return False
-    return True
+    return texts.issuperset(chain.from_iterable(map(_texts_of, messages)))
 
 
 def _exchanges(given: list[Message]) -> list[Exchange]:
