@@ -1,8 +1,10 @@
 """Runs statements on ClickHouse through a pool of clients."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from typing import Any, Self
 
 from clickhouse_connect.driver.client import Client
@@ -20,6 +22,7 @@ from tracegrade_store.engine.watches import Watch
 __all__ = ["Connection", "Settings"]
 
 RESTART_WAIT_SECONDS = 2.0
+_VIEWS = "SELECT name, dependencies_table, target_table FROM system.tables WHERE database = currentDatabase()"
 _DELETING = "SELECT 1 FROM system.mutations WHERE NOT is_done AND table IN {tables:Array(String)} LIMIT 1"
 
 
@@ -54,9 +57,9 @@ class Connection:
         return known[1]
 
     def watch(self, *tables: str) -> Watch:
-        """Begin it before reading. Only the embedded store has them. Name any table whose view fills these, too."""
+        """Begin it before reading. Only the embedded store has them."""
         assert self.engine
-        watch = self.engine.watches.begin(tables)
+        watch = self.engine.watches.begin({*tables, *(source for table in tables for source in self._sources[table])})
         if self.rows(_DELETING, {"tables": list(tables)}):  # that goes on after its statement, even after a restart
             watch.is_spoiled = True
         return watch
@@ -114,6 +117,17 @@ class Connection:
             self._changed.wait_for(lambda: not self._borrowed)
             self._close_idle()
             self._resources.close()
+
+    @cached_property
+    def _sources(self) -> dict[str, list[str]]:
+        """For each table, those whose inserts a view passes on to it."""
+        found = defaultdict(list)
+        rows = self.rows(_VIEWS)
+        targets = {name: target for name, _, target in rows}
+        for name, views, _ in rows:
+            for view in views:
+                found[targets.get(view, "")].append(name)
+        return found
 
     def _restart_if_needed(self) -> None:
         if (engine := self.engine) and engine.must_restart:

@@ -16,6 +16,7 @@ from tracegrade_store.engine.session import Session
 from tracegrade_store.records import api_keys
 
 LONGEST_QUERY = 64 * 1024
+_LONGEST_KEPT, _MOST_KEPT = 4096, 256
 _SYNTAX_ERROR = 62
 _ONLY_READS = "Only one SELECT (without FORMAT or INTO OUTFILE), SHOW TABLES or DESCRIBE of a table is allowed."
 _ABOUT_TABLES = re.compile(r"SHOW TABLES( (NOT )?I?LIKE '[\w%]*')?|(DESCRIBE|SHOW CREATE) TABLE ((?P<db>\w+)\.)?\w+")
@@ -77,6 +78,8 @@ def checked(db: Database, client: Session, query: str, *, is_filtered: bool = Fa
     text = query.encode(errors="replace").decode("utf-8-sig")
     if len(text) > LONGEST_QUERY:
         raise QueryRefused(f"The query is longer than {LONGEST_QUERY:,} characters.")
+    if passed := _passed(db).get((text, is_filtered)):
+        return passed
     statement: str = client.query("SELECT formatQuerySingleLine({text:String})", {"text": text}).result_rows[0][0]
     if (about := _ABOUT_TABLES.fullmatch(statement)) and about["db"] in (None, db.name):
         return statement
@@ -103,7 +106,17 @@ def checked(db: Database, client: Session, query: str, *, is_filtered: bool = Fa
             raise QueryRefused(f"The function {node.name} is not allowed.")
         for source in _sources(node, databases):
             _check_source(source, db.name)
+    if not has_dots and len(text) <= _LONGEST_KEPT:  # a name with a dot may yet become that of another database
+        if len(_passed(db)) >= _MOST_KEPT:
+            _passed(db).clear()
+        _passed(db)[text, is_filtered] = statement
     return statement
+
+
+@lru_cache(maxsize=1)
+def _passed(db: Database) -> dict[tuple[str, bool], str]:
+    """Dashboards and scripts ask the same again and again."""
+    return {}
 
 
 def _other_databases(db: Database) -> tuple[str, ...]:

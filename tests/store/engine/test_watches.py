@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.otlp import request, span, store
 from support.server import wait_until
 from tracegrade_store.engine.database import StoreError
 from tracegrade_store.retention.expiry import span_horizon
@@ -66,3 +67,9 @@ def test_nothing_is_remembered_while_a_deletion_goes_on_behind_its_statement(dat
             client.command(f"ALTER TABLE {TABLE} DELETE WHERE true")
         assert span_horizon(database) == 7
     wait_until(lambda: span_horizon(database) == 0)
+
+
+def test_an_insert_through_a_view_spoils(database):
+    watch = database.watch("spans")
+    store(database, request(span(1)))
+    assert watch.is_spoiled

@@ -139,3 +139,20 @@ def test_mistakes_and_excess_get_one_line_and_leave_the_store_usable(db, query, 
         run_query(db, query, limits)
     fill(db)
     assert run_query(db, "SELECT count() FROM otel_traces", limits).rows == [[2]]
+
+
+def test_a_query_that_passed_once_is_checked_anew_for_a_tenant(db):
+    query = "SELECT count() > 1 FROM spans PREWHERE SpanName != ''"
+    assert run_query(db, query).rows == run_query(db, query).rows == [[1]]
+    with pytest.raises(QueryRefused, match="PREWHERE"):
+        run_query(db, query, tenant="north")
+
+
+def test_a_name_that_passed_is_refused_once_a_database_has_it(db):
+    name = f"later_{uuid.uuid4().hex}"
+    query = f"SELECT {name}.number FROM numbers(1) AS {name}"
+    assert run_query(db, query).rows == [[0]]
+    db.command(f"CREATE DATABASE {name}")
+    with pytest.raises(QueryRefused, match="not a table of tracegrade"):
+        run_query(db, query)
+    db.command(f"DROP DATABASE {name}")

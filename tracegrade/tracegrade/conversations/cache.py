@@ -23,11 +23,12 @@ class Loaded(NamedTuple):
     spans: int
     size: int
     """In spans, where long ones count as more."""
+    trace_ids: tuple[str, ...]
 
     @classmethod
     def of(cls, run: Run, spans: int, size: int) -> "Loaded":
         assert run.header
-        return cls(run, place_of(run.header), spans, size)
+        return cls(run, place_of(run.header), spans, size, tuple(run.trace_ids))
 
 
 class TurnCache:
@@ -44,8 +45,7 @@ class TurnCache:
         """Only the version that the store has graded."""
         if (entry := self._entries.get(state.run_id)) and state.turn:
             loaded = entry[0]
-            is_same = (loaded.place, loaded.spans) == (state.turn.place, state.turn.spans)
-            if is_same and tuple(loaded.run.trace_ids) == state.trace_ids:
+            if (loaded.place, loaded.spans, loaded.trace_ids) == (state.turn.place, state.turn.spans, state.trace_ids):
                 return loaded
         return None
 

@@ -25,9 +25,7 @@ def join_stored(db: Database, runs: Sequence[Run], settings: Settings) -> None:
     turns = {run.id: turn for run in runs if (turn := turn_of(run, len(run.spans)))}
     threads = StoredThreads(db, [turn.place for turn in turns.values()], turns)
     joiner = Joiner(db, settings, None)
-    joiner.loaded |= {
-        run.id: Loaded(run, turn.place, turn.spans, turn.spans) for run in runs if (turn := turns.get(run.id))
-    }
+    joiner.loaded |= {run.id: Loaded.of(run, turn.spans, turn.spans) for run in runs if (turn := turns.get(run.id))}
     joiner.join(threads, turns)
 
 

@@ -354,7 +354,7 @@ class Regrade:
         if state.state == "pending":
             self._plan.settling[state.run_id] = state
         if change.before is None or _contents(change.before) != _contents(state):
-            self._plan.changes.append(change)
+            self._plan.changes.append(change.summarized())  # now, while the verdict is in the CPU's cache
         else:
             state = change.before
         self._plan.spent[state.run_id] = Spent(state)

@@ -130,7 +130,8 @@ class TurnsInHand:
                 # Every root comes last. Until it is overdue, no other turn's verdict should waver.
                 turn = turn._replace(is_stray=settles_ns_of(run, self._settle, self._now_ns) <= self._now_ns)
             self._turns[run.id] = turn
-            self._joiner.loaded[run.id] = Loaded(run, turn.place, turn.spans, run_size(sizes, run.id, run.trace_ids))
+            traces = tuple(run.trace_ids)
+            self._joiner.loaded[run.id] = Loaded(run, turn.place, turn.spans, run_size(sizes, run.id, traces), traces)
 
 
 def widest_skew_ns(rulebook: Rulebook) -> int:
