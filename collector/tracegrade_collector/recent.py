@@ -7,11 +7,10 @@ So a span that failed, was erased or came through another collector is never mis
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import chain
 
-from tracegrade_collector.otlp.spans import read_prepared
-from tracegrade_schemas.span import Sender, Span
+from tracegrade_schemas.span import Span
 from tracegrade_store.engine.database import Database
 from tracegrade_store.spans.traces import arrivals_of
 
@@ -20,16 +19,14 @@ KEPT_SECONDS = 30.0
 
 
 class _Insert:
-    def __init__(self, requests: list[tuple[bytes, Sender]], arrived_ns: int, weight: int) -> None:
-        self._requests, self._arrived_ns = requests, arrived_ns
+    def __init__(self, spans: Iterable[Span], weight: int) -> None:
+        self._unread = iter(spans)
         self._traces: dict[str, list[Span]] = defaultdict(list)
         self.weight, self.until = weight, time.monotonic() + KEPT_SECONDS
 
     def spans_of(self, trace_id: str) -> list[Span]:
-        """It is parsed only when asked: a worker that is behind never comes for it."""
-        while self._requests:
-            for span in read_prepared(*self._requests.pop(), self._arrived_ns):
-                self._traces[span.trace_id].append(span)
+        for span in self._unread:
+            self._traces[span.trace_id].append(span)
         return self._traces.get(trace_id, [])
 
 
@@ -41,9 +38,10 @@ class RecentSpans:
         self._weight = 0
         self._lock = threading.Lock()
 
-    def add(self, requests: list[tuple[bytes, Sender]], arrived_ns: int, weight: int) -> None:
+    def add(self, spans: Iterable[Span], arrived_ns: int, weight: int) -> None:
+        """They are iterated only when asked for: a worker that is behind never comes for them."""
         with self._lock:
-            self._inserts[arrived_ns] = _Insert([*requests], arrived_ns, weight)
+            self._inserts[arrived_ns] = _Insert(spans, weight)
             self._weight += weight
         self.trim()
 

@@ -5,22 +5,25 @@ import logging
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from tracegrade_collector.limits import TryLater
 from tracegrade_collector.otlp import decode_protobuf
+from tracegrade_collector.otlp.spans import read_prepared
 from tracegrade_collector.preparation import Prepared
 from tracegrade_collector.recent import RecentSpans
-from tracegrade_schemas.span import Sender
+from tracegrade_schemas.span import Sender, Span
 from tracegrade_store.engine.database import Database, StoreError, StoreUnavailable
 from tracegrade_store.spans.intake import insert_rejections, insert_requests
+from tracegrade_store.spans.rows import insert_spans
 
 log = logging.getLogger(__name__)
 
 _WAIT_FOR_EACH_SENDER, _LONGEST_WAIT = 0.01, 0.2
+_LONG_SPAN_BYTES = 4000  # on average: then Python reads a span in less time than ClickHouse stores its repeats
 _LONGEST_SILENCE = 0.2  # towards the worker, while requests keep coming
 _SLOWEST_INSERT_NS = 40 * 10**9  # workers look back 60 s for an insert that ends long after its stamp
 
@@ -130,10 +133,8 @@ class Writer:
         # Readers follow these stamps, so they rise even if the clock steps back.
         self._last_stamp = max(time.time_ns(), self._last_stamp + 1)
         try:
-            if requests := [(entry.request.body, entry.sender) for entry in batch if entry.request.spans]:
-                if self._recent:
-                    self._recent.add(requests, self._last_stamp, sum(entry.request.weight for entry in batch))
-                insert(self._db, requests, self._last_stamp)
+            if filled := [entry for entry in batch if entry.request.spans]:
+                self._insert(filled)
         except StoreUnavailable as error:
             log.warning("Spans were not stored, and their senders are asked to retry. %s", error)
             return [False] * len(batch)
@@ -147,6 +148,19 @@ class Writer:
             return [False] * len(batch)
         self._record_rejections(batch)
         return [True] * len(batch)
+
+    def _insert(self, batch: list[_Entry]) -> None:
+        requests, stamp = [(entry.request.body, entry.sender) for entry in batch], self._last_stamp
+        spans: Iterable[Span] = (span for body, sender in requests for span in read_prepared(body, sender, stamp))
+        are_long = sum(len(body) for body, _ in requests) > _LONG_SPAN_BYTES * sum(each.request.spans for each in batch)
+        if are_long:
+            spans = list(spans)
+        if self._recent:
+            self._recent.add(spans, stamp, sum(entry.request.weight for entry in batch))
+        if are_long:
+            insert_spans(self._db, spans)
+        else:
+            insert(self._db, requests, stamp)
 
     def _record_rejections(self, batch: list[_Entry]) -> None:
         counts: Counter[tuple[Sender, str, str]] = Counter()

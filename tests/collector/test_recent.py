@@ -7,6 +7,7 @@ from support.otlp import REDACTOR, request, span, store, trace_id
 from tracegrade.worker.span_source import SpanSource
 from tracegrade_collector import recent as module
 from tracegrade_collector.collector import Collector
+from tracegrade_collector.otlp.spans import read_prepared
 from tracegrade_collector.recent import RecentSpans
 from tracegrade_schemas.span import Sender
 from tracegrade_store.retention.erasure import Selection, erase
@@ -55,7 +56,7 @@ def test_what_was_erased_is_not_given_back(database):
 
 def test_an_insert_that_failed_counts_for_nothing(database):
     recent = collected(database, BOTH)
-    recent.add([(request(span(3)).SerializeToString(), Sender())], time.time_ns(), 1)
+    recent.add(read_prepared(request(span(3)).SerializeToString(), Sender(), now := time.time_ns()), now, 1)
     assert counts(recent, database) == {ONE: 2, TWO: 1}
 
 

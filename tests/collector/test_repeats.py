@@ -56,4 +56,4 @@ def test_a_policys_own_pattern_is_sought_in_every_byte():
 
 
 def test_bytes_that_are_all_beginnings_are_still_searched():
-    assert REDACTOR.may_hold_secret(b'[{"' * 300_000 + SECRETS[0][0].encode(), is_repetitive=True)
+    assert REDACTOR.may_hold_secret(b'\n\x80\x08[{"' * 300_000 + SECRETS[0][0].encode(), is_repetitive=True)

@@ -16,6 +16,7 @@ from tracegrade_collector.otlp.spans import read_prepared
 from tracegrade_collector.preparation import prepare, rewrite
 from tracegrade_schemas.span import Sender
 from tracegrade_store.spans.intake import insert_requests
+from tracegrade_store.spans.rows import insert_spans
 from tracegrade_store.spans.traces import load_spans
 
 text = st.text(max_size=8)
@@ -109,9 +110,6 @@ def assert_same_rows(database, *bodies):
     found = []
     for body, stamp in zip(bodies, stamps, strict=True):
         insert_requests(database, [(body, "")], stamp)
-        query = (
-            "SELECT formatRow('TSV', * EXCEPT ArrivedAt) FROM spans WHERE toUnixTimestamp64Nano(ArrivedAt) = {at:Int64}"
-        )
         found.append(sorted(database.rows(query, {"at": stamp})))
     assert found[0]
     assert all(rows == found[0] for rows in found)
@@ -135,6 +133,19 @@ def test_both_routes_store_the_same_rows(database, message):
     assert store(database, message).rejected.total() == 1
     shown = database.rows("SELECT count() FROM otel_traces WHERE TraceId IN {ids:Array(String)}", {"ids": list(ids)})
     assert shown == [(len(expected),)]
+
+
+@settings(quick, max_examples=30)
+@given(message=requests(any_values))
+def test_spans_that_python_has_read_are_stored_as_the_same_rows(any_database, message):
+    body, stamp = prepare(message.SerializeToString(), REDACTOR).body, time.time_ns()
+    sender = Sender("key", "agent", "acme")
+    query = "SELECT formatRow('TSV', * EXCEPT ArrivedAt) FROM spans WHERE toUnixTimestamp64Nano(ArrivedAt) = {at:Int64}"
+    insert_requests(any_database, [(body, sender)], stamp)
+    expected = sorted(any_database.rows(query, {"at": stamp}))
+    insert_spans(any_database, read_prepared(body, sender, stamp + 1))
+    assert expected
+    assert sorted(any_database.rows(query, {"at": stamp + 1})) == expected
 
 
 def test_values_have_the_exporters_text_in_sql(any_database):

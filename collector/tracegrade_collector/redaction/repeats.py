@@ -5,10 +5,14 @@ One that reaches out of the copy and into the gap would be longer than MARGIN an
 pattern needs such a match: a secret holds no quote, and a credential stands close to its name.
 """
 
+import re
 from collections.abc import Iterator
 
 MARGIN = 512
-_MESSAGES, _OBJECT = b'[{"', b'{"'
+_OBJECT = b'{"'
+_LONG_JSON = re.compile(
+    rb"\n(?:[\x80-\xff][\x08-\x7f]|[\x80-\xff]{2,3}[\x01-\x7f])(?=[\[{])"
+)  # a tag, and 1 KiB or more
 _KEY_BYTES = 64
 _SHORTEST_STEP = 256
 
@@ -23,9 +27,10 @@ def without_repeats(data: bytes) -> bytes:
 
 
 def _copies(data: bytes) -> Iterator[tuple[int, int]]:
-    """Each begins with a list of objects, and is compared with the last one that began alike."""
+    """Each begins with a long text of JSON, and is compared with the last one that began alike."""
     view, latest, position = memoryview(data), dict[int, int](), 0
-    while (start := data.find(_MESSAGES, position)) >= 0:
+    while found := _LONG_JSON.search(data, position):
+        start = found.end()
         key = hash(data[start : start + _KEY_BYTES])
         earlier, latest[key] = latest.get(key), start
         length, step, is_growing = 0, 2 * MARGIN, True

@@ -14,6 +14,7 @@ from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.deleting import count, delete, literal, remove_old_parts
 from tracegrade_store.engine.torn_files import remove_broken_parts
 from tracegrade_store.retention.catalog import Table, personal_tables
+from tracegrade_store.spans.pieces import whole_attributes
 from tracegrade_store.verdicts.conversations import keep_places
 from tracegrade_store.verdicts.identity import TENANT
 
@@ -51,16 +52,18 @@ def parts_naming(
     db: Database, tenant: Collection[str], user: Collection[str], attributes: Collection[str]
 ) -> set[Part]:
     """Where a span or log record is the tenant's, and has one of the user's ids under one of the attributes."""
-    claimed = "coalesce(nullIf(SpanAttributes[{claim:String}], ''), ResourceAttributes[{claim:String}])"
+    claimed = "coalesce(nullIf(own[{claim:String}], ''), ResourceAttributes[{claim:String}])"
     conditions = [f"if(Tenant = '', {claimed}, Tenant) IN {{tenant:Array(String)}}"] if tenant else []
     if user:
         held = "arrayMap(name -> {}[name], {{names:Array(String)}})"
-        values = f"arrayConcat({held.format('SpanAttributes')}, {held.format('ResourceAttributes')})"
-        logged = f"arrayExists(own -> hasAny({held.format('own')}, {{user:Array(String)}}), `Events.Attributes`)"
+        values = f"arrayConcat({held.format('own')}, {held.format('ResourceAttributes')})"
+        logged = f"arrayExists(each -> hasAny({held.format('each')}, {{user:Array(String)}}), `Events.Attributes`)"
         conditions.append(f"(hasAny({values}, {{user:Array(String)}}) OR SpanName = {{log:String}} AND {logged})")
     rows = db.rows(
-        f"SELECT DISTINCT TraceId, Tenant, {claimed} FROM spans WHERE {' AND '.join(conditions)}",
-        {"claim": names.TENANT_ID, "tenant": list(tenant), "user": list(user), "names": list(attributes), "log": LOG},
+        f"WITH {whole_attributes('read')} AS own"
+        f" SELECT DISTINCT TraceId, Tenant, {claimed} FROM spans WHERE {' AND '.join(conditions)}",
+        {"claim": names.TENANT_ID, "tenant": list(tenant), "user": list(user), "names": list(attributes), "log": LOG}
+        | {"read": [names.TENANT_ID, *attributes]},
     )
     # A shared gateway's span belongs to the run of the tenant that it names.
     return {(trace, owner) for trace, sender, claim in rows for owner in (sender, sender or claim)}

@@ -19,10 +19,9 @@ _SCHEMA_BY_TEXT: Settings = {
     "format_schema_message_name": "Scope",
 }
 _NEVER = 2**40
-_SETTINGS: Settings = {
-    "input_format_protobuf_oneof_presence": 1,
-    "output_format_json_escape_forward_slashes": 0,
-    # One part for each insert, so that its spans become visible together.
+_PARSING: Settings = {"input_format_protobuf_oneof_presence": 1, "output_format_json_escape_forward_slashes": 0}
+ONE_PART: Settings = {
+    # So that an insert's spans become visible together.
     "max_block_size": _NEVER,
     "min_insert_block_size_rows": _NEVER,
     "min_insert_block_size_bytes": _NEVER,
@@ -49,7 +48,7 @@ def insert_requests(db: Database, requests: Iterable[tuple[bytes, Sender | str]]
     rows = _rows(requests, arrived_ns)
     # The embedded client streams rows to a file, which spares fresh memory. The HTTP client retries only a whole body.
     schema, block = (_SCHEMA_BY_PATH, rows) if db.is_embedded else (_SCHEMA_BY_TEXT, b"".join(rows))
-    with db.client({**schema, **_SETTINGS}) as client:
+    with db.client({**schema, **_PARSING, **ONE_PART}) as client:
         client.raw_insert("span_intake", insert_block=block, fmt="Protobuf")
 
 

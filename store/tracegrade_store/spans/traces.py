@@ -12,13 +12,14 @@ from tracegrade_schemas.attributes import RUN_ID
 from tracegrade_schemas.span import Attributes, Event, Link, Span
 from tracegrade_store.engine.connection import Settings
 from tracegrade_store.engine.database import Database
+from tracegrade_store.spans.pieces import WHOLE_VALUES
 
 _IDS_PER_QUERY = 2000  # bounds the memory of one query
 _OUTLINE_SPANS = 4
 _READERS: dict[str, Callable[[str], Any]] = {"j": orjson.loads, "d": float, "n": lambda _: None}
 
 # Most of a span is the same in many others, so each such shape is sent and parsed once, with its spans inside it.
-_LOAD = """
+_LOAD = f"""
 SELECT
     mapKeys(SpanAttributes) AS keys, SpanTypes,
     mapKeys(ResourceAttributes) AS resource_keys, mapValues(ResourceAttributes) AS resource_values, ResourceTypes,
@@ -27,7 +28,7 @@ SELECT
     ScopeName, ScopeVersion, Sender, toUnixTimestamp64Nano(ArrivedAt) AS arrived, SenderRole, Tenant,
     groupArray((
         TraceId, lower(hex(SpanId)), lower(hex(ParentSpanId)), SpanName, toUnixTimestamp64Nano(Timestamp), Duration,
-        mapValues(SpanAttributes),
+        {WHOLE_VALUES},
         arrayMap((n, t, a, y) -> (n, toUnixTimestamp64Nano(t), mapKeys(a), mapValues(a), y),
             `Events.Name`, `Events.Timestamp`, `Events.Attributes`, `Events.Types`),
         arrayMap((t, s, x, a, y) -> (t, s, x, mapKeys(a), mapValues(a), y),

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tracegrade_store.engine.database import Database
+from tracegrade_store.spans.pieces import whole_attributes
 
 _IDS_PER_QUERY = 10_000
 
@@ -28,7 +29,7 @@ def stated_ids(db: Database, trace_ids: Collection[str], kinds: Sequence[Sequenc
     query = f"""
         SELECT TraceId, arrayMap(id -> if(id = '', 0, cityHash64(id)), [{firsts}]) AS ids
         FROM (
-            SELECT TraceId, maxMap(mapFilter((name, _) -> name IN {{names:Array(String)}}, SpanAttributes)) AS stated
+            SELECT TraceId, maxMap({whole_attributes("names")}) AS stated
             FROM spans PREWHERE TraceId IN {{traces:Array(String)}} GROUP BY TraceId
         )
         WHERE arrayMax(ids) > 0 SETTINGS max_threads = 1

@@ -9,6 +9,7 @@ from tracegrade_schemas.attributes import TENANT_ID
 from tracegrade_schemas.span import Attributes, Span
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_store.engine.database import Database
+from tracegrade_store.spans.pieces import PIECE_BYTES
 
 SPAN_BYTES = 5000
 RESENDS_PER_SPAN = 10
@@ -67,7 +68,7 @@ def trace_sizes(db: Database, trace_ids: Collection[str]) -> Sizes:
         SELECT (TraceId, Tenant), greatest(
             uniqExact(SpanId),
             intDiv(count(), {RESENDS_PER_SPAN}),
-            intDiv(sum(byteSize(SpanAttributes.values, `Events.Attributes`)), {SPAN_BYTES})
+            intDiv(sum(byteSize(SpanAttributes.values, `Events.Attributes`) + {PIECE_BYTES}), {SPAN_BYTES})
         )
         FROM spans PREWHERE TraceId IN {{ids:Array(String)}} GROUP BY TraceId, Tenant
     """

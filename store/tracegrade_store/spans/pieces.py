@@ -1,0 +1,44 @@
+"""Cuts long values so that what they repeat is stored once, and joins them again in SQL.
+
+A history only grows, so pieces of one length are the same in each span that repeats it, whatever its format.
+"""
+
+PIECE = 2048  # characters
+_VERY_LONG = 2**16
+_OPENING = 64  # characters
+
+WHOLE_VALUES = (
+    "arrayMap((pieces, rest) -> concat(arrayStringConcat(pieces), rest),"
+    " arrayResize(SpanPieces, length(SpanAttributes)), mapValues(SpanAttributes))"
+)
+PIECE_BYTES = "length(arrayStringConcat(arrayFlatten(SpanPieces)))"
+
+
+def whole_attributes(parameter: str) -> str:
+    """A map of only those attributes that this parameter of the query names."""
+    whole = f"mapFromArrays(mapKeys(SpanAttributes), {WHOLE_VALUES})"
+    return f"mapFilter((name, _) -> name IN {{{parameter}:Array(String)}}, {whole})"
+
+
+class Cutter:
+    """For one insert. It compares a text with the last one that began alike, which is cheaper than cutting it anew."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, list[str]] = {}
+
+    def cut(self, text: str) -> tuple[list[str], str]:
+        """The pieces, and the rest."""
+        # ClickHouse sizes its blocks by what is stored. With a share left uncut, one stays near 64 MB when it is joined.
+        uncut = len(text) // (6 if len(text) > _VERY_LONG else 32)
+        end = (len(text) - uncut) // PIECE * PIECE
+        if not end:
+            return [], text
+        opening, start = text[:_OPENING], 0
+        earlier = self._latest.get(opening, [])
+        for piece in earlier:
+            if not text.startswith(piece, start, end):
+                break
+            start += PIECE
+        pieces = earlier[: start // PIECE] + [text[at : at + PIECE] for at in range(start, end, PIECE)]
+        self._latest[opening] = pieces
+        return pieces, text[end:]
