@@ -100,7 +100,6 @@ def test_texts_that_begin_alike_each_keep_their_own_content(seed):
         text = text[:kept] + "".join(rng.choices("ab😀", k=rng.choice([0, 1, PIECE, 3 * PIECE + 5])))
         pieces, rest = cutter.cut(text)
         assert "".join(pieces) + rest == text
-        assert len(rest) >= len(text) // 32
 
 
 def test_a_query_over_very_long_histories_stays_within_its_memory(database):

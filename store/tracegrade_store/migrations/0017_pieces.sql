@@ -33,6 +33,7 @@ SELECT *, toUInt32(cityHash64(
 )) AS Digest
 FROM row_intake;
 
+-- Its blocks are small, since a row can stand for far more than is stored of it.
 CREATE OR REPLACE VIEW otel_traces AS
 SELECT
     Timestamp, TraceId, lower(hex(SpanId)) AS SpanId, lower(hex(ParentSpanId)) AS ParentSpanId, TraceState,
@@ -47,4 +48,4 @@ SELECT
     Flags, DroppedAttributesCount, DroppedEventsCount, DroppedLinksCount, ArrivedAt, Sender, SenderRole, Tenant
 FROM spans FINAL
 WHERE SpanName NOT IN ('tracegrade.rejected', 'tracegrade.log') OR length(SpanTypes) > 1
-SETTINGS use_skip_indexes_if_final_exact_mode = 0, use_skip_indexes_on_data_read = 0;
+SETTINGS use_skip_indexes_if_final_exact_mode = 0, use_skip_indexes_on_data_read = 0, max_block_size = 256;

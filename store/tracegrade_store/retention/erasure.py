@@ -14,7 +14,7 @@ from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.deleting import count, delete, literal, remove_old_parts
 from tracegrade_store.engine.torn_files import remove_broken_parts
 from tracegrade_store.retention.catalog import Table, personal_tables
-from tracegrade_store.spans.pieces import whole_attributes
+from tracegrade_store.spans.pieces import JOINED_ROWS, whole_attributes
 from tracegrade_store.verdicts.conversations import keep_places
 from tracegrade_store.verdicts.identity import TENANT
 
@@ -61,7 +61,8 @@ def parts_naming(
         conditions.append(f"(hasAny({values}, {{user:Array(String)}}) OR SpanName = {{log:String}} AND {logged})")
     rows = db.rows(
         f"WITH {whole_attributes('read')} AS own"
-        f" SELECT DISTINCT TraceId, Tenant, {claimed} FROM spans WHERE {' AND '.join(conditions)}",
+        f" SELECT DISTINCT TraceId, Tenant, {claimed} FROM spans WHERE {' AND '.join(conditions)}"
+        f" SETTINGS max_block_size = {JOINED_ROWS}",
         {"claim": names.TENANT_ID, "tenant": list(tenant), "user": list(user), "names": list(attributes), "log": LOG}
         | {"read": [names.TENANT_ID, *attributes]},
     )

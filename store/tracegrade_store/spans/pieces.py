@@ -4,9 +4,9 @@ A history only grows, so pieces of one length are the same in each span that rep
 """
 
 PIECE = 2048  # characters
-_VERY_LONG = 2**16
-_OPENING = 64  # characters
+_OPENING, _VERY_LONG = 64, 2**16  # characters
 
+JOINED_ROWS = 256  # at a time, since a row can stand for far more than is stored of it
 WHOLE_VALUES = (
     "arrayMap((pieces, rest) -> concat(arrayStringConcat(pieces), rest),"
     " arrayResize(SpanPieces, length(SpanAttributes)), mapValues(SpanAttributes))"
@@ -28,12 +28,9 @@ class Cutter:
 
     def cut(self, text: str) -> tuple[list[str], str]:
         """The pieces, and the rest."""
-        # ClickHouse sizes its blocks by what is stored. With a share left uncut, one stays near 64 MB when it is joined.
+        # ClickHouse reads whole granules, and sizes them by what is stored. This keeps one near 64 MB when joined.
         uncut = len(text) // (6 if len(text) > _VERY_LONG else 32)
-        end = (len(text) - uncut) // PIECE * PIECE
-        if not end:
-            return [], text
-        opening, start = text[:_OPENING], 0
+        opening, start, end = text[:_OPENING], 0, (len(text) - uncut) // PIECE * PIECE
         earlier = self._latest.get(opening, [])
         for piece in earlier:
             if not text.startswith(piece, start, end):

@@ -1,6 +1,6 @@
 """Writes spans that Python has read. That pays for long ones, since ClickHouse then gets a repeated history once."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -77,11 +77,12 @@ def _resource(attributes: Attributes) -> tuple[dict[str, str], str, str]:
     return texts, letters, texts.get("service.name", "")
 
 
-def _attributes(attributes: Attributes, cutter: Cutter) -> tuple[dict[str, str], str, list[list[str]]]:
+def _attributes(attributes: Attributes, cutter: Cutter) -> tuple[dict[str, str], str, list[Sequence[str]]]:
     texts, letters = as_stored(attributes)
     if not (long := [name for name, text in texts.items() if len(text) > PIECE]):
         return texts, letters, []
-    rests, pieces = texts.copy(), dict[str, list[str]].fromkeys(texts, [])
+    rests = texts.copy()
+    pieces: dict[str, Sequence[str]] = dict.fromkeys(texts, ())
     for name in long:
         pieces[name], rests[name] = cutter.cut(texts[name])
     return rests, letters, [*pieces.values()]

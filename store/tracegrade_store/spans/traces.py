@@ -12,7 +12,7 @@ from tracegrade_schemas.attributes import RUN_ID
 from tracegrade_schemas.span import Attributes, Event, Link, Span
 from tracegrade_store.engine.connection import Settings
 from tracegrade_store.engine.database import Database
-from tracegrade_store.spans.pieces import WHOLE_VALUES
+from tracegrade_store.spans.pieces import JOINED_ROWS, WHOLE_VALUES
 
 _IDS_PER_QUERY = 2000  # bounds the memory of one query
 _OUTLINE_SPANS = 4
@@ -51,7 +51,7 @@ SELECT TraceId, toUnixTimestamp64Nano(ArrivedAt), count() FROM spans PREWHERE Tr
 GROUP BY TraceId, ArrivedAt
 """
 # More threads only add CPU time, and the index of arrivals is not in the order of traces.
-_SETTINGS: Settings = {"max_threads": 1, "optimize_use_projections": 0}
+_SETTINGS: Settings = {"max_threads": 1, "optimize_use_projections": 0, "max_block_size": JOINED_ROWS}
 
 
 def load_spans(db: Database, trace_ids: Iterable[str], skipped: Collection[tuple[str, str]] = ()) -> list[Span]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tracegrade_store.engine.database import Database
-from tracegrade_store.spans.pieces import whole_attributes
+from tracegrade_store.spans.pieces import JOINED_ROWS, whole_attributes
 
 _IDS_PER_QUERY = 10_000
 
@@ -32,7 +32,7 @@ def stated_ids(db: Database, trace_ids: Collection[str], kinds: Sequence[Sequenc
             SELECT TraceId, maxMap({whole_attributes("names")}) AS stated
             FROM spans PREWHERE TraceId IN {{traces:Array(String)}} GROUP BY TraceId
         )
-        WHERE arrayMax(ids) > 0 SETTINGS max_threads = 1
+        WHERE arrayMax(ids) > 0 SETTINGS max_threads = 1, max_block_size = {JOINED_ROWS}
     """
     found: dict[str, list[int]] = {}
     ordered = sorted(trace_ids)

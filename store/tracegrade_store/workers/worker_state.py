@@ -9,7 +9,7 @@ from tracegrade_schemas.attributes import TENANT_ID
 from tracegrade_schemas.span import Attributes, Span
 from tracegrade_schemas.tenancy import tenant_of
 from tracegrade_store.engine.database import Database
-from tracegrade_store.spans.pieces import PIECE_BYTES
+from tracegrade_store.spans.pieces import JOINED_ROWS, PIECE_BYTES
 
 SPAN_BYTES = 5000
 RESENDS_PER_SPAN = 10
@@ -71,6 +71,7 @@ def trace_sizes(db: Database, trace_ids: Collection[str]) -> Sizes:
             intDiv(sum(byteSize(SpanAttributes.values, `Events.Attributes`) + {PIECE_BYTES}), {SPAN_BYTES})
         )
         FROM spans PREWHERE TraceId IN {{ids:Array(String)}} GROUP BY TraceId, Tenant
+        SETTINGS max_block_size = {JOINED_ROWS}
     """
     return dict(db.rows(query, {"ids": list(trace_ids)})) if trace_ids else {}
 
