@@ -7,12 +7,13 @@ So a span that failed, was erased or came through another collector is never mis
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 
 from tracegrade_schemas.span import Span
 from tracegrade_store.engine.database import Database
 from tracegrade_store.spans.traces import arrivals_of
+from tracegrade_store.workers.insert_log import InsertLog
 
 MOST_BYTES = 96 * 2**20
 KEPT_SECONDS = 30.0
@@ -24,10 +25,10 @@ class _Insert:
         self._traces: dict[str, list[Span]] = defaultdict(list)
         self.weight, self.until = weight, time.monotonic() + KEPT_SECONDS
 
-    def spans_of(self, trace_id: str) -> list[Span]:
+    def traces(self) -> Mapping[str, list[Span]]:
         for span in self._unread:
             self._traces[span.trace_id].append(span)
-        return self._traces.get(trace_id, [])
+        return self._traces
 
 
 class RecentSpans:
@@ -37,6 +38,7 @@ class RecentSpans:
         self._inserts: dict[int, _Insert] = {}
         self._weight = 0
         self._lock = threading.Lock()
+        self.log = InsertLog()
 
     def add(self, spans: Iterable[Span], arrived_ns: int, weight: int) -> None:
         """They are iterated only when asked for: a worker that is behind never comes for them."""
@@ -52,6 +54,16 @@ class RecentSpans:
                     break
                 self._weight -= self._inserts.pop(arrived_ns).weight
 
+    def traces_of(self, listed: Mapping[int, int]) -> list[str] | None:
+        """Of inserts that the store has, each with its number of spans. None unless all are here."""
+        with self._lock:
+            inserts = self._inserts.copy()
+        if not listed.keys() <= inserts.keys():
+            return None
+        found = [inserts[arrived_ns].traces() for arrived_ns in listed]
+        is_whole = [sum(map(len, traces.values())) for traces in found] == [*listed.values()]
+        return [*dict.fromkeys(chain.from_iterable(found))] if is_whole else None
+
     def whole_traces(self, db: Database, trace_ids: Collection[str]) -> dict[str, list[Span]]:
         """Every stored span of those traces that are all here."""
         with self._lock:
@@ -59,7 +71,7 @@ class RecentSpans:
         found = {}
         for trace_id, counts in arrivals_of(db, trace_ids).items() if inserts else ():
             if counts.keys() <= inserts.keys():
-                parts = [inserts[arrived_ns].spans_of(trace_id) for arrived_ns in counts]
+                parts = [inserts[arrived_ns].traces().get(trace_id, []) for arrived_ns in counts]
                 if [*map(len, parts)] == [*counts.values()]:
                     found[trace_id] = [*chain.from_iterable(parts)]
         return found

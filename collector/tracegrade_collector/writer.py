@@ -7,7 +7,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 from tracegrade_collector.limits import TryLater
@@ -134,7 +134,9 @@ class Writer:
         self._last_stamp = max(time.time_ns(), self._last_stamp + 1)
         try:
             if filled := [entry for entry in batch if entry.request.spans]:
-                self._insert(filled)
+                spans = sum(entry.request.spans for entry in filled)
+                with self._recent.log.inserting(self._last_stamp, spans) if self._recent else nullcontext():
+                    self._insert(filled)
         except StoreUnavailable as error:
             log.warning("Spans were not stored, and their senders are asked to retry. %s", error)
             return [False] * len(batch)

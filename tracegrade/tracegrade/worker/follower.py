@@ -4,8 +4,9 @@ import time
 from collections import deque
 from typing import NamedTuple
 
+from tracegrade_collector.recent import RecentSpans
 from tracegrade_store.engine.database import Database
-from tracegrade_store.workers.worker_state import SLICES, inserts_after, load_cursors, traces_of_inserts
+from tracegrade_store.workers.worker_state import SLICES, load_cursors, slice_of, traces_of_inserts
 
 INSERTS_PER_POLL = 2000
 
@@ -29,8 +30,8 @@ class Follower:
     The last `lookback` seconds are therefore listed again at each poll, one row an insert, and new ones picked out.
     """
 
-    def __init__(self, db: Database, lookback: float, floor_ns: int = 0) -> None:
-        self._db, self._floor_ns = db, floor_ns
+    def __init__(self, db: Database, recent: RecentSpans, lookback: float, floor_ns: int = 0) -> None:
+        self._db, self._recent, self._floor_ns = db, recent, floor_ns
         self._lookback_ns = int(lookback * 1e9)
         self._seen: dict[int, tuple[int, frozenset[int]]] = {}  # each insert's spans, and the slices taken of it
         self._waiting: deque[tuple[int, int]] = deque()
@@ -88,14 +89,20 @@ class Follower:
             inserts[arrived_ns] = spans
         slices = {number for insert in inserts.items() for number in self._untaken(*insert)}
         own_spans = sum(inserts.values()) * len(slices) / SLICES
-        traces = traces_of_inserts(self._db, inserts, slices, by_tenant=own_spans > room.spans) if slices else {}
-        if own_spans <= room.spans and len(traces.get("", ())) > room.traces:
+        traces = self._traces_together(inserts, slices) if slices and own_spans <= room.spans else {}
+        if own_spans > room.spans or len(traces.get("", ())) > room.traces:
             traces = traces_of_inserts(self._db, inserts, slices, by_tenant=True)
         for arrived_ns, spans in inserts.items():
             self._waiting.popleft()
             self._seen[arrived_ns] = (spans, self.slices)
         self.newest_ns = max(self.newest_ns, *inserts)
         return Arrivals(traces, min(inserts), own_spans / sum(map(len, traces.values()))) if traces else None
+
+    def _traces_together(self, inserts: dict[int, int], slices: set[int]) -> dict[str, list[str]]:
+        if (at_hand := self._recent.traces_of(inserts)) is None:
+            return traces_of_inserts(self._db, inserts, slices)
+        own = [trace_id for trace_id in at_hand if slice_of(trace_id) in slices]
+        return {"": own} if own else {}
 
     def _untaken(self, arrived_ns: int, spans: int) -> list[int]:
         seen_spans, taken = self._seen.get(arrived_ns, (0, frozenset()))
@@ -109,7 +116,9 @@ class Follower:
         position_ns = self.position_ns
         self._seen = {arrived_ns: seen for arrived_ns, seen in self._seen.items() if arrived_ns > position_ns}
         limit = len(self._seen) + INSERTS_PER_POLL
-        listed = inserts_after(self._db, max(position_ns, self._floor_ns), limit) if self.slices else {}
+        listed = (
+            self._recent.log.inserts_after(self._db, max(position_ns, self._floor_ns), limit) if self.slices else {}
+        )
         self._waiting.extend(insert for insert in listed.items() if self._untaken(*insert))
         self._was_cut_short = len(listed) == limit
         self._polled_ns = min(now_ns, max(listed)) if self._was_cut_short else now_ns

@@ -61,11 +61,12 @@ class Grader:
         writer: Writer,
         questions: Questions,
         requests: Requests,
+        recent: RecentSpans,
     ) -> None:
         self._db, self._rulebook, self._settings = db, rulebook, settings
         self._writer, self._questions, self._requests = writer, questions, requests
         self._editions = Editions(db, settings, rulebook)
-        self.cache, self.recent, self.retries = TurnCache(writer.known_turns), RecentSpans(), Retries()
+        self.cache, self._recent, self.retries = TurnCache(writer.known_turns), recent, Retries()
         self._watches = Watches()
         self._writing = threading.Lock()
 
@@ -74,7 +75,7 @@ class Grader:
         rulebook, hold = self._rulebook(), self._writer.hold(trace_ids)
         try:
             regrade = self._regrade(rulebook, budget)
-            plan = regrade.plan(trace_ids, is_hurried, hold.claim, None if budget is None else self.recent)
+            plan = regrade.plan(trace_ids, is_hurried, hold.claim, None if budget is None else self._recent)
         except BaseException:
             hold.release()
             raise

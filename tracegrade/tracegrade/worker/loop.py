@@ -32,6 +32,7 @@ from tracegrade.worker.status import WorkerStatus
 from tracegrade.worker.ties import ties_of
 from tracegrade.worker.timers import Timers
 from tracegrade.worker.writer import Writer
+from tracegrade_collector.recent import RecentSpans
 from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_store.engine.database import Database, StoreError
 from tracegrade_store.workers.worker_state import first_ungraded_arrival, inserts_after
@@ -68,7 +69,8 @@ class Worker:
 
         # Where work comes from.
         lookback = SHARED_LOOKBACK_SECONDS if is_shared else LOOKBACK_SECONDS
-        self._follower = Follower(db, lookback, time.time_ns() if is_temporary else 0)
+        self.recent = RecentSpans()
+        self._follower = Follower(db, self.recent, lookback, time.time_ns() if is_temporary else 0)
         self._requests = Requests(db, are_shared=is_member)
         self._backlog, self._timers, self._contested = Backlog(), Timers(), Contested()
         self._ties_of = partial(ties_of, db, settings.attributes)
@@ -83,8 +85,8 @@ class Worker:
         # What does it.
         accounts = Accounts(db, settings, Editions(db, settings, rulebook).load)
         self._writer = Writer(db, accounts, self._timers, self._contested, self._ownership)
-        grader = Grader(db, rulebook, settings, self._writer, self._questions, self._requests)
-        self._cache, self.recent, self._retries = grader.cache, grader.recent, grader.retries
+        grader = Grader(db, rulebook, settings, self._writer, self._questions, self._requests, self.recent)
+        self._cache, self._retries = grader.cache, grader.retries
         self._large = LargeRuns(grader, self._writer, self._woken.set)
         self._batches = Batches(grader, self._large)
         self._crew = Crew(db, settings, grader, self._batches)
