@@ -23,7 +23,7 @@ class Writer:
     ) -> None:
         self._db, self._timers, self._contested = db, timers, contested
         self.accounts = accounts
-        self.known_turns = KnownTurns(db) if db.engine else None
+        self.known_turns = KnownTurns(db) if db.engine and not ownership else None
         self._ownership = ownership
         self._noted: set[Subject] | None = None
         self.published: Counter[str] = Counter()
