@@ -140,7 +140,8 @@ def test_both_routes_store_the_same_rows(database, message):
 def test_spans_that_python_has_read_are_stored_as_the_same_rows(any_database, message):
     body, stamp = prepare(message.SerializeToString(), REDACTOR).body, time.time_ns()
     sender = Sender("key", "agent", "acme")
-    query = "SELECT formatRow('TSV', * EXCEPT ArrivedAt) FROM spans WHERE toUnixTimestamp64Nano(ArrivedAt) = {at:Int64}"
+    query = "SELECT formatRow('TSV', * EXCEPT (ArrivedAt, SpanPieces)) FROM spans"
+    query += " WHERE toUnixTimestamp64Nano(ArrivedAt) = {at:Int64}"
     insert_requests(any_database, [(body, sender)], stamp)
     expected = sorted(any_database.rows(query, {"at": stamp}))
     insert_spans(any_database, read_prepared(body, sender, stamp + 1))

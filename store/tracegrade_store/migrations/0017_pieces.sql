@@ -2,7 +2,7 @@
 -- LowCardinality stores once, and only its end in SpanAttributes. There is an item for each attribute, or none at all.
 ALTER TABLE spans ADD COLUMN IF NOT EXISTS SpanPieces Array(Array(LowCardinality(String))) CODEC(ZSTD(1));
 
--- Takes rows whose values are cut already, and keeps nothing.
+-- Takes rows whose values are cut already, each with an item for every attribute, and keeps nothing.
 CREATE TABLE IF NOT EXISTS row_intake (
     TraceId String, Timestamp DateTime64(9, 'UTC'), SpanId FixedString(8),
     Sender LowCardinality(String), SenderRole LowCardinality(String), Tenant LowCardinality(String),
@@ -24,8 +24,7 @@ CREATE MATERIALIZED VIEW IF NOT EXISTS row_intake_mv TO spans AS
 SELECT *, toUInt32(cityHash64(
     ParentSpanId, TraceState, SpanName, SpanKind, ResourceAttributes, ResourceTypes,
     mapFromArrays(mapKeys(SpanAttributes), arrayMap(
-        (pieces, rest) -> concat(arrayStringConcat(pieces), rest),
-        arrayResize(SpanPieces, length(SpanAttributes)), mapValues(SpanAttributes)
+        (pieces, rest) -> concat(arrayStringConcat(pieces), rest), SpanPieces, mapValues(SpanAttributes)
     )),
     SpanTypes, Duration, StatusCode, StatusMessage, `Events.Timestamp`, `Events.Name`, `Events.Attributes`, `Events.Types`,
     `Links.TraceId`, `Links.SpanId`, `Links.TraceState`, `Links.Attributes`, `Links.Types`,

@@ -80,7 +80,7 @@ def _resource(attributes: Attributes) -> tuple[dict[str, str], str, str]:
 def _attributes(attributes: Attributes, cutter: Cutter) -> tuple[dict[str, str], str, list[Sequence[str]]]:
     texts, letters = as_stored(attributes)
     if not (long := [name for name, text in texts.items() if len(text) > PIECE]):
-        return texts, letters, []
+        return texts, letters, [()] * len(texts)
     rests = texts.copy()
     pieces: dict[str, Sequence[str]] = dict.fromkeys(texts, ())
     for name in long:
