@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _WAIT_FOR_EACH_SENDER, _LONGEST_WAIT = 0.01, 0.2
 _LONG_SPAN_BYTES = 4000  # on average: then Python reads a span in less time than ClickHouse stores its repeats
-_LONGEST_SILENCE = 0.2  # towards the worker, while requests keep coming
+_LONGEST_SILENCE = 0.5  # towards the worker, while requests keep coming
 _SLOWEST_INSERT_NS = 40 * 10**9  # workers look back 60 s for an insert that ends long after its stamp
 
 
