@@ -13,6 +13,7 @@ from tracegrade_collector.collector import Collector
 from tracegrade_collector.otlp.spans import read_prepared, read_spans
 from tracegrade_collector.preparation import prepare
 from tracegrade_schemas.span import Sender
+from tracegrade_store.queries.sql import run_query
 from tracegrade_store.retention.erasure import parts_naming
 from tracegrade_store.spans.pieces import PIECE, Cutter
 from tracegrade_store.spans.rows import insert_spans
@@ -110,5 +111,6 @@ def test_a_query_over_very_long_histories_stays_within_its_memory(database):
     for first in range(0, len(spans), 75):
         insert_spans(database, spans[first : first + 75])
     database.command("OPTIMIZE TABLE spans FINAL")
-    query = f"SELECT sum(length(SpanAttributes['{INPUT}'])) FROM otel_traces SETTINGS max_memory_usage = {2**30}"
-    assert database.rows(query) == [(1500 * len(history),)]
+    query = f"SELECT sum(length(SpanAttributes['{INPUT}'])) FROM otel_traces"
+    assert database.rows(f"{query} SETTINGS max_memory_usage = {2**30}") == [(1500 * len(history),)]
+    assert run_query(database, query).rows == [[1500 * len(history)]]

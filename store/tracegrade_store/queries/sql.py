@@ -8,6 +8,7 @@ from tracegrade_store.engine.connection import Settings
 from tracegrade_store.engine.database import Database, StoreError, StoreUnavailable
 from tracegrade_store.queries.sql_guard import QueryRefused, checked
 from tracegrade_store.queries.tenants import row_filters
+from tracegrade_store.spans.pieces import JOINED_ROWS
 
 __all__ = ["QueryLimits", "QueryRefused", "QueryResult", "run_query"]
 
@@ -39,7 +40,7 @@ def run_query(
 ) -> QueryResult:
     """Raises QueryRefused for a query that is wrong, not allowed or over a limit, and StoreUnavailable."""
     try:
-        with db.client({**row_filters(db, tenant), **_settings(limits)}) as client:
+        with db.client({**row_filters(db, tenant), **_settings(query, limits)}) as client:
             output = client.raw_query(checked(db, client, query, is_filtered=bool(tenant)), fmt="JSONCompact")
     except StoreError as error:
         over_limit = {
@@ -59,13 +60,14 @@ def run_query(
     return QueryResult([column["name"] for column in result["meta"]], rows)
 
 
-def _settings(limits: QueryLimits) -> Settings:
+def _settings(query: str, limits: QueryLimits) -> Settings:
     return {
         "max_execution_time": limits.seconds,
         "max_memory_usage": limits.memory_bytes,
         "max_result_rows": limits.result_rows,
         "max_result_bytes": limits.result_bytes,
-        # `otel_traces` sets the first itself, which `readonly` would undo.
+        # `otel_traces` sets the next two itself, which `readonly` would undo.
+        **({"max_block_size": JOINED_ROWS} if "otel_traces" in query else {}),
         "use_skip_indexes_if_final_exact_mode": 0,
         "ignore_data_skipping_indices": ", ".join(UNSAFE_INDEXES),
         "readonly": 1,  # last, since it forbids any later setting
