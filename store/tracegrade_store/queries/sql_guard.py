@@ -101,6 +101,9 @@ def checked(db: Database, client: Session, query: str, *, is_filtered: bool = Fa
             raise QueryRefused("WINDOW is not allowed with this version of ClickHouse. Write it inside OVER (…).")
         if node.kind in ("Identifier", "TableIdentifier") and api_keys.TABLE in node.name.split("."):
             raise QueryRefused(f"Reading {api_keys.TABLE} is not allowed. `tracegrade keys list` shows the keys.")
+        # A function can run on all that a column's dictionary holds, and that of `SpanPieces` has every tenant's texts.
+        if is_filtered and node.kind == "TableIdentifier" and "spans" in node.name.split("."):
+            raise QueryRefused("Reading spans is not allowed with a tenant's key. Use otel_traces.")
         may_be_called = node.kind == "Function" or (node.kind == "Identifier" and calls_by_name)
         if may_be_called and node.name.lower() in functions:
             raise QueryRefused(f"The function {node.name} is not allowed.")
