@@ -22,7 +22,7 @@ from tracegrade_collector.otlp.faults import Reason, SpanFault
 from tracegrade_collector.otlp.from_protobuf import unparsed
 from tracegrade_collector.otlp.spans import read_value
 from tracegrade_collector.redaction import Redactor
-from tracegrade_collector.survey import measure, survey
+from tracegrade_collector.survey import Plain, measure, survey
 
 _LONGEST_SERVICE_NAME = 200
 _SEARCHED_TOGETHER = 16
@@ -39,6 +39,7 @@ class Prepared:
     markers: int  # how many of them only stand for rejected ones
     rejected: Counter[tuple[str, Reason]]  # by service and reason
     weight: int  # about the bytes of its rows
+    attributes: int  # about how many it has
 
 
 def prepare(body: bytes, redactor: Redactor, limits: Limits = _USUAL_LIMITS) -> Prepared:
@@ -47,8 +48,8 @@ def prepare(body: bytes, redactor: Redactor, limits: Limits = _USUAL_LIMITS) -> 
     if redactor.may_hold_secret(body, is_repetitive=len(body) > spans * _CHAT_SPAN_BYTES):
         body = _redacted(body, redactor)
         spans, weight = measure(body, limits.row_bytes)
-    if _is_ready(body, spans, redactor):
-        return Prepared(body, spans, 0, Counter(), weight)
+    if (plain := survey(body, spans)) and not _may_hide_secret(plain, redactor):
+        return Prepared(body, spans, 0, Counter(), weight, plain.attributes)
     return rewrite(body, redactor, limits)
 
 
@@ -88,12 +89,11 @@ def _sorted_out(spans: list[bytes], redactor: Redactor) -> tuple[list[bytes], li
     return suspects, clean
 
 
-def _is_ready(body: bytes, spans: int, redactor: Redactor) -> bool:
-    plain = survey(body, spans)
-    if plain is None or not redactor.has_own_patterns:
-        return plain is not None
+def _may_hide_secret(plain: Plain, redactor: Redactor) -> bool:
+    if not redactor.has_own_patterns:
+        return False
     lists = [[read_value(item) for item in ArrayValue.FromString(each).values] for each in plain.lists]
-    return not redactor.may_hold_secret(orjson.dumps([plain.integers, lists]))
+    return redactor.may_hold_secret(orjson.dumps([plain.integers, lists]))
 
 
 def rewrite(body: bytes, redactor: Redactor, limits: Limits = _USUAL_LIMITS) -> Prepared:
@@ -111,7 +111,9 @@ def rewrite(body: bytes, redactor: Redactor, limits: Limits = _USUAL_LIMITS) -> 
         request.resource_spans.add().scope_spans.add().spans.extend(markers)
     body = request.SerializeToString()
     spans, weight = measure(body, limits.row_bytes)
-    return Prepared(body, spans, len(markers), rejected, weight)
+    kept = (span for group in request.resource_spans for scope in group.scope_spans for span in scope.spans)
+    attributes = sum(len(span.attributes) + sum(len(event.attributes) for event in span.events) for span in kept)
+    return Prepared(body, spans, len(markers), rejected, weight, attributes)
 
 
 def _flatten_group(group: ResourceSpans, flatten: _Flatten, markers: list[Span]) -> list[Reason]:

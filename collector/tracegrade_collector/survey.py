@@ -47,7 +47,7 @@ _Columns = define(
         "flags": (6, "fixed32"),
     },
     Status={"message": (2, "string"), "code": (3, "int32")},
-    Pair={"key": (1, "string"), "value": (2, "Value")},
+    Pair={"keys": (1, "repeated string"), "value": (2, "Value")},
     Value={
         "text": (1, "string"),
         "flag": (2, "bool"),
@@ -61,8 +61,8 @@ _ROW_BYTES = 200  # what even an empty span takes in memory
 
 
 class Plain(NamedTuple):
-    """The values that a search of the request's bytes cannot read as text."""
-
+    attributes: int  # how many there are
+    # The values that a search of the request's bytes cannot read as text:
     integers: list[int]
     lists: list[bytes]  # each a serialized ArrayValue
 
@@ -93,7 +93,8 @@ def survey(body: bytes, spans: int) -> Plain | None:
         and min(columns.starts[:] + columns.ends[:] + columns.events.times[:], default=0) >= 0  # read as signed
         and all(all(map(math.isfinite, value.numbers[:])) for value in values)
     ):
-        return Plain([number for value in values for number in value.integers[:]], lists)
+        attributes = sum(len(holder.pairs.keys) for holder in holders)
+        return Plain(attributes, [number for value in values for number in value.integers[:]], lists)
     return None
 
 

@@ -23,7 +23,8 @@ from tracegrade_store.spans.rows import insert_spans
 log = logging.getLogger(__name__)
 
 _WAIT_FOR_EACH_SENDER, _LONGEST_WAIT = 0.01, 0.2
-_LONG_SPAN_BYTES = 4000  # on average: then Python reads a span in less time than ClickHouse stores its repeats
+# Python reads a span, or an attribute, in the time that ClickHouse takes to store and merge so many repeated bytes.
+_SPAN_AS_BYTES, _ATTRIBUTE_AS_BYTES = 2000, 300
 _LONGEST_SILENCE = 0.5  # towards the worker, while requests keep coming
 _SLOWEST_INSERT_NS = 40 * 10**9  # workers look back 60 s for an insert that ends long after its stamp
 
@@ -51,6 +52,10 @@ def _encoded_anew(body: bytes) -> bytes:
     request = decode_protobuf(body)
     request.DiscardUnknownFields()
     return request.SerializeToString()
+
+
+def _gain_from_cutting(request: Prepared) -> int:
+    return len(request.body) - request.spans * _SPAN_AS_BYTES - request.attributes * _ATTRIBUTE_AS_BYTES
 
 
 class Writer:
@@ -154,8 +159,7 @@ class Writer:
     def _insert(self, batch: list[_Entry]) -> None:
         requests, stamp = [(entry.request.body, entry.sender) for entry in batch], self._last_stamp
         spans: Iterable[Span] = (span for body, sender in requests for span in read_prepared(body, sender, stamp))
-        are_long = sum(len(body) for body, _ in requests) > _LONG_SPAN_BYTES * sum(each.request.spans for each in batch)
-        if are_long:
+        if are_long := sum(_gain_from_cutting(entry.request) for entry in batch) > 0:
             spans = list(spans)
         if self._recent:
             self._recent.add(spans, stamp, sum(entry.request.weight for entry in batch))

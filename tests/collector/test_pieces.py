@@ -63,6 +63,13 @@ def test_a_chat_reads_back_whole_and_its_history_is_stored_once(any_database):
     assert pieces * PIECE + rests < sum(len(each.attributes[INPUT]) for each in sent) / 4
 
 
+@pytest.mark.parametrize("odd", [{}, {"map": {"a": 1}}], ids=["plain", "rewritten"])
+def test_spans_of_many_short_attributes_are_left_to_clickhouse(database, odd):
+    flat = {f"llm.input_messages.{number}.message.content": "word " * 20 for number in range(100)}
+    collect(database, request(span(1, flat | odd | {"input.value": "word " * 1000})))
+    assert database.rows("SELECT SpanPieces FROM spans") == [([],)]
+
+
 def test_a_resend_that_was_not_cut_collapses_and_a_change_inside_a_piece_does_not(database):
     collect(database, message := chat())
     store(database, message)
