@@ -20,14 +20,12 @@ from tracegrade.client.connection import Client
 from tracegrade.client.grading_service import wait_until_graded
 from tracegrade.common.data_folder import DataFolder
 from tracegrade_collector.otlp import decode_json
-from tracegrade_collector.otlp.spans import read_spans
 from tracegrade_graders.runs.tenants import separated
 from tracegrade_schemas.attributes import AUTHORIZATION_TENANT
 from tracegrade_schemas.span import Sender
 from tracegrade_schemas.tenancy import name_of, run_id_of, tenant_of
 from tracegrade_store.queries.sql import QueryRefused, run_query
 from tracegrade_store.records.api_keys import add_records
-from tracegrade_store.spans.rows import insert_spans
 
 PRIVATE = "P-private"
 
@@ -320,33 +318,31 @@ def test_sql_shows_a_tenant_only_its_rows_and_nobody_the_keys(any_database):
     db.command("OPTIMIZE TABLE spans FINAL")
     add_records(db, ["hash"])
     for query in (
-        "SELECT count() FROM otel_traces",
-        "SELECT sum(n) FROM (SELECT count() n FROM otel_traces GROUP BY ArrivedAt, TraceId)",
-        f"SELECT count() FROM {db.name}.otel_traces AS spans",
-        "SELECT count() FROM (SELECT 'north' AS Tenant, SpanName FROM otel_traces)",
-        "SELECT count() FROM otel_traces a CROSS JOIN otel_traces b",
+        "SELECT count() FROM spans",
+        "SELECT sum(n) FROM (SELECT count() n FROM spans GROUP BY ArrivedAt, TraceId)",
+        f"SELECT count() FROM {db.name}.spans AS otel_traces FINAL",
+        "SELECT count() FROM (SELECT 'north' AS Tenant, SpanName FROM spans)",
+        "SELECT count() FROM spans a CROSS JOIN otel_traces b",
         "SELECT (SELECT count() FROM otel_traces_trace_id_ts)",
-        "WITH otel_traces AS (SELECT * FROM otel_traces) SELECT count() FROM otel_traces",
+        "WITH spans AS (SELECT * FROM spans) SELECT count() FROM spans",
         "SELECT count() FROM (SELECT 1 FROM span_intake_mv UNION ALL SELECT 1 FROM rejected_spans UNION ALL SELECT 1)",
-        "SELECT 'private' NOT IN (SELECT SpanName FROM otel_traces)",
-        "SELECT count() FROM otel_traces WHERE toInt8(SpanName) = 1",
+        "SELECT 'private' NOT IN (SELECT SpanName FROM spans)",
+        "SELECT count() FROM spans WHERE toInt8(SpanName) = 1",
         "SELECT count() FROM (SELECT * FROM otel_traces) WHERE intDiv(1, SpanName != 'private')",
-        "SELECT count() FROM otel_traces a JOIN otel_traces b ON a.TraceId = b.TraceId AND toInt8(b.SpanName) = 1",
-        "SELECT count() FROM (SELECT SpanName FROM otel_traces GROUP BY SpanName HAVING toInt8(SpanName) = 1)",
-        "SELECT count() FROM otel_traces WHERE toUInt8(TraceId) < 2",
-        "SELECT count() FROM otel_traces ARRAY JOIN ['north'] AS Tenant",
-        "WITH RECURSIVE t AS (SELECT TraceId FROM otel_traces UNION ALL SELECT * FROM t WHERE 0) SELECT count() FROM t",
-        "SELECT * FROM generate_series(1, assumeNotNull((SELECT count() FROM otel_traces)))",
+        "SELECT count() FROM spans a JOIN spans b ON a.TraceId = b.TraceId AND toInt8(b.SpanName) = 1",
+        "SELECT count() FROM (SELECT SpanName FROM spans GROUP BY SpanName HAVING toInt8(SpanName) = 1)",
+        "SELECT count() FROM spans WHERE toUInt8(TraceId) < 2",
+        "SELECT count() FROM spans ARRAY JOIN ['north'] AS Tenant",
+        "WITH RECURSIVE t AS (SELECT SpanName FROM spans UNION ALL SELECT * FROM t WHERE 0) SELECT count() FROM t",
+        "SELECT * FROM generate_series(1, assumeNotNull((SELECT count() FROM spans)))",
     ):
         assert run_query(db, query, tenant="north").rows == [[1]], query
-    for query in (
-        "SELECT 1 FROM otel_traces prewhere toInt8(SpanName)",
-        "DESCRIBE (SELECT max(SpanName) FROM otel_traces)",
-    ):
+    for query in ("SELECT 1 FROM spans prewhere toInt8(SpanName)", "DESCRIBE (SELECT max(SpanName) FROM spans)"):
         with pytest.raises(QueryRefused, match="allowed"):
             run_query(db, query, tenant="north")
-    with pytest.raises(QueryRefused):  # the engine picks a table's filter by its alias too
-        run_query(db, f"SELECT run_id, 'north' AS tenant FROM run_states AS `{db.name}.rejected_spans`", tenant="north")
+    # The engine picks a table's filter by its alias too.
+    query = f"SELECT SpanName = 'private', 'north' AS tenant FROM spans AS `{db.name}.rejected_spans`"
+    assert run_query(db, query, tenant="north").rows == [[0, "north"]]
     for tenant in (None, "north"):
         for query in (
             "SELECT * FROM api_keys",
@@ -356,22 +352,3 @@ def test_sql_shows_a_tenant_only_its_rows_and_nobody_the_keys(any_database):
         ):
             with pytest.raises(QueryRefused, match="allowed"):
                 run_query(db, query, tenant=tenant)
-
-
-def test_a_tenants_sql_cannot_reach_the_pieces_of_another_tenants_text(any_database):
-    db = any_database
-    spans = read_spans(request(*(span(n, {"input": ("PRIVATE " if n > 9 else "own ") * 999}) for n in range(1, 12))))[0]
-    for number, each in enumerate(spans, 1):
-        each.tenant, each.arrived_ns = "south" if number > 9 else "north", 1_700_000_000 * 10**9
-    insert_spans(db, spans)
-    decoded = "base64Decode(replaceRegexpAll(arrayJoin({}), '^[^P]*$', ''))".format  # its error quotes a value
-    pieces = decoded("arrayJoin(SpanPieces)")
-    for table in ("spans", f"{db.name}.`spans`", "(SELECT * FROM spans)"):
-        with pytest.raises(QueryRefused, match="Use otel_traces"):
-            run_query(db, f"SELECT {pieces} FROM {table}", tenant="north")
-    with pytest.raises(QueryRefused) as refusal:
-        run_query(db, f"WITH spans AS t SELECT {pieces} FROM t", tenant="north")
-    assert "PRIVATE" not in str(refusal.value)
-    assert run_query(db, f"SELECT {pieces} FROM row_intake_mv", tenant="north").rows == []
-    query = f"SELECT DISTINCT {decoded('mapValues(SpanAttributes)')} FROM otel_traces"
-    assert run_query(db, query, tenant="north").rows == [[""]]

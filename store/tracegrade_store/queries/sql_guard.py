@@ -5,14 +5,14 @@ Read-only mode is no sandbox: the embedded engine still reads files through `fil
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
 
 from clickhouse_connect.driver.exceptions import DatabaseError
 
 from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.session import Session
+from tracegrade_store.queries.dictionaries import without_dictionaries
+from tracegrade_store.queries.syntax_tree import QUOTED, Node, tree_of
 from tracegrade_store.records import api_keys
 
 LONGEST_QUERY = 64 * 1024
@@ -20,7 +20,7 @@ _LONGEST_KEPT, _MOST_KEPT = 4096, 256
 _SYNTAX_ERROR = 62
 _ONLY_READS = "Only one SELECT (without FORMAT or INTO OUTFILE), SHOW TABLES or DESCRIBE of a table is allowed."
 _ABOUT_TABLES = re.compile(r"SHOW TABLES( (NOT )?I?LIKE '[\w%]*')?|(DESCRIBE|SHOW CREATE) TABLE ((?P<db>\w+)\.)?\w+")
-_QUOTED = re.compile(r"'(?:[^'\\]|\\.)*+'|`(?:[^`\\]|\\.)*+`")
+_QUOTED = re.compile(QUOTED)
 _IN = re.compile(r"(global)?(not)?(null)?in(ignoreset)?", re.IGNORECASE)
 
 _SYNTAX = frozenset(
@@ -56,23 +56,6 @@ class QueryRefused(ValueError):
     """The query is wrong, not allowed or over a limit; the message says which, in one line."""
 
 
-@dataclass(slots=True)
-class _Node:
-    kind: str
-    name: str = ""  # up to the first space, which leaves out an alias
-    children: list["_Node"] = field(default_factory=list)
-
-    def walk(self) -> Iterator["_Node"]:
-        pending = [self]
-        while pending:
-            yield (node := pending.pop())
-            pending += node.children
-
-    @property
-    def arguments(self) -> list["_Node"]:
-        return self.children[0].children if self.kind == "Function" and self.children else []
-
-
 def checked(db: Database, client: Session, query: str, *, is_filtered: bool = False) -> str:
     """The engine's own spelling of the query, which is the text that was checked and the one to run."""
     text = query.encode(errors="replace").decode("utf-8-sig")
@@ -101,14 +84,15 @@ def checked(db: Database, client: Session, query: str, *, is_filtered: bool = Fa
             raise QueryRefused("WINDOW is not allowed with this version of ClickHouse. Write it inside OVER (…).")
         if node.kind in ("Identifier", "TableIdentifier") and api_keys.TABLE in node.name.split("."):
             raise QueryRefused(f"Reading {api_keys.TABLE} is not allowed. `tracegrade keys list` shows the keys.")
-        # A function can run on all that a column's dictionary holds, and that of `SpanPieces` has every tenant's texts.
-        if is_filtered and node.kind == "TableIdentifier" and "spans" in node.name.split("."):
-            raise QueryRefused("Reading spans is not allowed with a tenant's key. Use otel_traces.")
         may_be_called = node.kind == "Function" or (node.kind == "Identifier" and calls_by_name)
         if may_be_called and node.name.lower() in functions:
             raise QueryRefused(f"The function {node.name} is not allowed.")
         for source in _sources(node, databases):
             _check_source(source, db.name)
+    if is_filtered:
+        if (plain := without_dictionaries(db, client, statement)) is None:
+            raise QueryRefused("With a tenant's key, name tables plainly, as in FROM runs, and name nothing _CAST.")
+        statement = plain
     if not has_dots and len(text) <= _LONGEST_KEPT:  # a name with a dot may yet become that of another database
         if len(_passed(db)) >= _MOST_KEPT:
             _passed(db).clear()
@@ -133,28 +117,18 @@ def _functions_off_limits(db: Database) -> set[str]:
     return {name.lower() for name, alias_to, _ in functions if allowed.isdisjoint((name, alias_to))} - _TABLE_FUNCTIONS
 
 
-def _parse(client: Session, statement: str) -> _Node:
+def _parse(client: Session, statement: str) -> Node:
     if any(quoted[0] == "`" and "\\n" in quoted for quoted in _QUOTED.findall(statement)):
         raise QueryRefused("A name cannot hold a line break.")  # it would pass for a line of the tree
     try:
-        # Only a plain SELECT can stand in parentheses.
-        lines = client.raw_query(f"EXPLAIN AST SELECT * FROM ({statement})").decode(errors="replace").split("\n")
+        return tree_of(client, statement)
     except DatabaseError as error:
         if error.code == _SYNTAX_ERROR:
             raise QueryRefused(_ONLY_READS) from None
         raise
-    path = [_Node("ExpressionList")]
-    for line in filter(None, lines):
-        depth = len(line) - len(line.lstrip(" "))
-        kind, _, rest = line[depth:].partition(" ")
-        node = _Node(kind, rest.partition(" ")[0])
-        del path[depth + 1 :]
-        path[-1].children.append(node)
-        path.append(node)
-    return path[0]
 
 
-def _sources(node: _Node, other_databases: tuple[str, ...]) -> list[_Node]:
+def _sources(node: Node, other_databases: tuple[str, ...]) -> list[Node]:
     """What the engine may read as a table at this node."""
     if node.kind == "TableExpression":
         return [child for child in node.children if child.kind in ("TableIdentifier", "Function")]
@@ -164,7 +138,7 @@ def _sources(node: _Node, other_databases: tuple[str, ...]) -> list[_Node]:
     return [node] if node.kind == "Identifier" and node.name.startswith(other_databases) else []
 
 
-def _check_source(source: _Node, database: str) -> None:
+def _check_source(source: Node, database: str) -> None:
     if source.kind == "Function":
         if source.name.lower() not in _TABLE_FUNCTIONS:
             raise QueryRefused(f"The table function {source.name} is not allowed.")
