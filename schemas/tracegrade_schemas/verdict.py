@@ -61,7 +61,7 @@ class DimensionVerdict(BaseModel, frozen=True):  # verdicts share the commonest
     score: float | None
 
 
-@dataclass(slots=True)  # not a model: a verdict has many, and a model is slower to make
+@dataclass  # a verdict has many: a model is slower to make, and slots are slower to write as JSON
 class Step:
     kind: Literal["decision", "tool", "observation", "approval", "handoff", "state"]
     name: str

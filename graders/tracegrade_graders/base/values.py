@@ -90,7 +90,7 @@ def _as_one_text(value: Any) -> str:
 def as_json(value: Any) -> bytes:
     """For `as_quoted` to be looked for in. Empty where the value has no such form."""
     try:
-        return orjson.dumps(value)
+        return bytes(memoryview(orjson.dumps(value)))  # its own keeps some kilobytes to spare
     except TypeError:
         return b""
 

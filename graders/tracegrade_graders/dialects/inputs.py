@@ -23,8 +23,9 @@ class _Listed(list[Message]):
     __slots__ = ("__weakref__", "base", "end", "text")
 
     def __init__(self, messages: list[Message], text: str, base: "_Listed | None" = None) -> None:
-        """`base` is an earlier input that it continues."""
-        self[:] = messages
+        """`base` is an earlier input, which these messages continue."""
+        super().__init__(base or ())
+        self.extend(messages)
         self.text, self.end, self.base = text, text.rindex("]"), ref(base) if base else None
         while text[self.end - 1].isspace():
             self.end -= 1
@@ -47,7 +48,7 @@ def read_input(value: Any, earlier: list[Message] | Hidden | None = None) -> lis
         return earlier
     items = unpacked("[" + value[earlier.end + 1 :]) if earlier else None
     if earlier and isinstance(items, list) and (added := each_as_message(items, "user")):
-        listed = _Listed(earlier + added, value, earlier)
+        listed = _Listed(added, value, earlier)
     elif messages := _shared(structured(value)):
         listed = _Listed(messages, value)
     else:

@@ -58,6 +58,8 @@ def tasks_of(run: Run) -> list[TaskKey]:
     """Those that it is known to be a delivery of. Where its root may be lost, or names none, any span may say."""
     if run.task_key and run.root_is_certain:
         return [run.task_key]
+    if names.TASK_ID not in run.names:
+        return []
     nodes = [node for trace in run.traces for node in trace.nodes]
 
     def stated(name: str) -> list[str]:

@@ -158,15 +158,20 @@ class Sources:
         if len(self._calls) > _FEW_CALLS or not (quoted := as_quoted(value.raw)):
             return False
         for call in self._calls:
-            is_shown = call.succeeded is True and quoted in self._spelled[call] and call.result.is_whole
+            is_shown = call.succeeded is True and quoted in self._spelled(call) and call.result.is_whole
             is_shown = is_shown and call.arguments.search()(spellings(value.raw)) is False  # and is no echo
             if is_shown and order.before(call.node, before) is True:
                 return True
         return False
 
+    def _spelled(self, call: Call) -> bytes:
+        if call not in self._as_json:
+            self._as_json[call] = as_json(call.step.result)
+        return self._as_json[call]
+
     @cached_property
-    def _spelled(self) -> dict[Call, bytes]:
-        return {call: as_json(call.step.result) for call in self._calls}
+    def _as_json(self) -> dict[Call, bytes]:
+        return {}
 
     @cached_property
     def trusted(self) -> Corpus:

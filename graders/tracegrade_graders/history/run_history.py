@@ -147,7 +147,7 @@ class History(Course):
         """What each of the run's own agent spans says that it was asked."""
         return [(agent, agent.given) for agent in self.own_agents if names.INPUT_MESSAGES in agent.attributes]
 
-    @property
+    @cached_property
     def request(self) -> str | None:
         if self.requests:
             given = self.requests[0][1]

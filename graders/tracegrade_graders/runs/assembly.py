@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from tracegrade_graders.base.lazy import cached_property
+from tracegrade_graders.base.stages import Stages, in_groups
 from tracegrade_graders.base.values import identifier, is_mask
 from tracegrade_graders.dialects import hints
 from tracegrade_graders.dialects.lookalikes import lookalike_of
@@ -28,6 +28,7 @@ from tracegrade_schemas.tenancy import name_of, run_id_of, tenant_of
 from tracegrade_schemas.verdict import TaskKey
 
 _links_of, _role_of = attrgetter("span.links"), attrgetter("role")
+_id_of, _span_of = attrgetter("id"), attrgetter("span")
 
 
 def is_counted(node: Node) -> bool:
@@ -79,7 +80,7 @@ def _roots(trace: Trace) -> list[Node]:
     return roots
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Run:
     id: str
     traces: list[Trace] = field(default_factory=list)
@@ -107,14 +108,19 @@ class Run:
     _texts: dict[str, str | None] = field(default_factory=dict, init=False, repr=False)
     _tenant: str = field(default="", init=False, repr=False)
     _context: Attributes = field(default_factory=dict, init=False, repr=False)
+    _trace_by_id: dict[str, Trace] | None = field(default=None, init=False, repr=False)
 
     @property
     def trace_ids(self) -> list[str]:
-        return [trace.id for trace in self.traces] or [name_of(self.id)]
+        return [*map(_id_of, self.traces)] or [name_of(self.id)]
 
     @property
     def spans(self) -> list[Span]:
-        return [span for trace in self.traces for span in [node.span for node in trace.nodes] + trace.rejections]
+        spans: list[Span] = []
+        for trace in self.traces:
+            spans += map(_span_of, trace.nodes)
+            spans += trace.rejections
+        return spans
 
     @property
     def root_missing(self) -> bool:
@@ -127,12 +133,10 @@ class Run:
 
     def subtree(self, node: Node) -> list[Node]:
         """The span and all below it, parents first."""
-        trace = self.traces[0] if len(self.traces) == 1 else self._trace_by_id[node.span.trace_id]
-        return trace.subtree(node)
-
-    @cached_property
-    def _trace_by_id(self) -> dict[str, Trace]:
-        return {trace.id: trace for trace in self.traces}
+        if len(self.traces) == 1:
+            return self.traces[0].subtree(node)
+        self._trace_by_id = self._trace_by_id or {trace.id: trace for trace in self.traces}
+        return self._trace_by_id[node.span.trace_id].subtree(node)
 
     def attribute(self, name: str) -> Any:
         if self._tenant and name == names.TENANT_ID:
@@ -158,7 +162,7 @@ class Run:
     def started_ns(self) -> int:
         return (self.roots or self.traces[0].nodes)[0].start
 
-    def complete(self) -> None:
+    def complete(self) -> Stages:
         """Once it has all its traces."""
         if len(self.traces) > 1 or (self.traces and self.traces[0].has_extras):
             _connect(self)
@@ -177,18 +181,21 @@ class Run:
             self.names.add(names.TENANT_ID)
         if task_id := self.text(names.TASK_ID):
             self.task_key = TaskKey(self.text(names.TENANT_ID) or "", task_id, self.text(names.TRIAL_ID) or "")
+        yield
         if (conversation_id := conversation_id_in(self.nodes, self.names)) is not None:
             self.mixes_conversations = self._mixes_conversations()
-            self.header = self._header_under(conversation_id)
+            yield
+            opening = opening_of(self.nodes)
+            yield
+            self.header = self._header_under(conversation_id, opening)
 
-    def _header_under(self, conversation_id: str) -> TurnHeader:
+    def _header_under(self, conversation_id: str, opening: int) -> TurnHeader:
         tenant, user, trial = self._stated(names.TENANT_ID), self._stated(names.USER_ID), self._stated(names.TRIAL_ID)
         if self.mixes_conversations:
             user = f"the several users of {self.id}"  # so that it vouches for none of them
         is_stray = not self.roots
         for root in self.roots:
             is_stray |= _has_lost_its_parent(root.top)
-        opening = opening_of(self.nodes)
         return TurnHeader(self.started_ns, self.id, tenant, conversation_id, user, trial, opening, is_stray)
 
     def _mixes_conversations(self) -> bool:
@@ -295,7 +302,6 @@ def assemble(spans: Iterable[Span], aliases: Aliases | None = None) -> list[Run]
             run = runs.get(run_id) or runs.setdefault(run_id, Run(run_id))
             run.traces.append(trace)
             run.roots += roots
-    for run in runs.values():
-        run.complete()
+    in_groups(map(Run.complete, runs.values()))
     join_turns(runs.values())
     return list(runs.values())

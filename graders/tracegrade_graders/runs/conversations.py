@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
+from operator import attrgetter
 from typing import NamedTuple
 
 from tracegrade_graders.base.values import Hidden, identifier, is_mask
@@ -18,6 +19,7 @@ STRAY = "of unknown owner"  # in place of a run's id, which may be another tenan
 WITH_HISTORY = 1
 _SOURCES = (names.CONVERSATION_ID, names.GEN_AI_CONVERSATION_ID, names.SESSION_ID, hints.THREAD)
 _ANY_SOURCE = frozenset(_SOURCES)
+_user_of = attrgetter("user_id")
 _PLACEHOLDERS = frozenset({"default", "none", "null", "nil", "undefined", "unknown", "anonymous", "n/a"})
 
 
@@ -173,6 +175,10 @@ def threads_of(headers: Iterable[TurnHeader]) -> Threads:
 def _split_by_user(turns: list[TurnHeader], threads: Threads) -> None:
     """Turns that name no user belong to the id's one user, as before a sign-in, until a second user appears."""
     is_placeholder = is_placeholder_id(turns[0].conversation_id)
+    users = set(map(_user_of, turns))
+    if len(users) == 1 and len(turns) <= MOST_TURNS and not is_placeholder:  # as most are
+        threads.joined.extend(_split_at_restarts(turns))
+        return
     by_user: dict[str, list[TurnHeader]] = {}
     for count, turn in enumerate(turns):
         if not turn.user_id and is_placeholder:
@@ -193,6 +199,8 @@ def _split_by_user(turns: list[TurnHeader], threads: Threads) -> None:
 
 def _split_at_restarts(turns: list[TurnHeader]) -> list[list[TurnHeader]]:
     """Once a conversation has begun all over again, its id is known to be reused. Only a history joins turns then."""
+    if turns[0].opening <= WITH_HISTORY:
+        return [turns]
     threads, is_reused = [turns[:1]], False
     for turn in turns[1:]:
         is_reused = is_reused or turn.opening == turns[0].opening > WITH_HISTORY
