@@ -52,7 +52,7 @@ class RunState:
     is_given_up: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Change:
     before: RunState | None
     after: RunState
@@ -235,13 +235,18 @@ def _time(nanoseconds: int | None) -> str | None:
     return f"{_second(seconds)}.{fraction:09}"
 
 
+@lru_cache(maxsize=256)
 def _second(seconds: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds))
 
 
 def _summary(verdict: Verdict) -> dict[str, Any]:
     """The columns that SQL filters on. A null is stored as its column's default."""
-    dimensions = verdict.dimensions.items()
+    results, scores = {}, {}
+    for name, dimension in verdict.dimensions.items():
+        results[name] = dimension.verdict
+        if dimension.score is not None:
+            scores[name] = dimension.score
     effect_ids = {
         each
         for step in verdict.steps
@@ -256,8 +261,8 @@ def _summary(verdict: Verdict) -> dict[str, Any]:
         "assurance": verdict.assurance,
         "autonomous": verdict.autonomous,
         "cause": verdict.cause,
-        "dimensions": {name: dimension.verdict for name, dimension in dimensions},
-        "scores": {name: dimension.score for name, dimension in dimensions if dimension.score is not None},
+        "dimensions": results,
+        "scores": scores,
         "effect_ids": [*effect_ids],
         "request": (verdict.request or "")[:REQUEST_PREVIEW],
         "agent": verdict.agent,

@@ -12,6 +12,8 @@ from tracegrade_store.verdicts.run_states import INT64_MAX
 from tracegrade_store.verdicts.turns import Extent, Place, StoredTurn
 from tracegrade_store.workers.worker_state import run_size
 
+_timing_of = attrgetter("start", "end", "clock")
+
 
 class SpanCounts:
     """Of spans as they were loaded: a run does not keep those that it folds into others."""
@@ -45,7 +47,7 @@ def moved(place: Place, conversation: int) -> Place:
 def turn_of(run: Run, spans: int, skew_ns: int = 0, mask: Callable[[str], str] = str) -> StoredTurn | None:
     if (header := run.header) is None:
         return None
-    starts, ends, clocks = zip(*map(attrgetter("start", "end", "clock"), run.nodes), strict=True)
+    starts, ends, clocks = zip(*map(_timing_of, run.nodes), strict=True)
     has_one_clock = clocks.count(clocks[0]) == len(clocks)
     clock = zlib.crc32(ascii(sorted(run.nodes[0].span.resource.items())).encode()) if has_one_clock else 0
     return StoredTurn(

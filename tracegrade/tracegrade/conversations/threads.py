@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from tracegrade.conversations.cache import TurnCache
@@ -17,6 +18,7 @@ from tracegrade_store.verdicts.turns import Extent, Place, StoredTurn
 
 NAMELESS = "of unknown id"  # stands for the run of a turn that left only its place
 _HALF = 2**32
+_is_stray = attrgetter("is_stray")
 
 
 class Member(NamedTuple):
@@ -36,29 +38,30 @@ class Thread:
     def _later(self) -> list[int]:
         return _chain(self._marks[::-1], 0)[::-1]
 
-    def context(self, position: int, turn: StoredTurn, *, awaits_next: bool) -> int:
+    def context(self, position: int, extent: Extent, *, is_open: bool, is_paused: bool, awaits_next: bool) -> int:
         """A digest of all the turns that this one's verdict can depend on."""
-        return self._earlier[position] % _HALF * _HALF + self._after(position, turn, awaits_next) % _HALF
+        return self._earlier[position] % _HALF * _HALF + self._after(position, extent, is_open, is_paused, awaits_next)
 
     def is_current(self, position: int, turn: StoredTurn) -> bool:
         """Only its digest tells whether a stored turn awaited the next."""
         before, after = divmod(turn.context, _HALF)
         return before == self._earlier[position] % _HALF and (
-            after == self._after(position, turn, False) % _HALF or after == self._after(position, turn, True) % _HALF
+            after == self._after(position, turn.extent, turn.is_open, turn.is_paused, False)
+            or after == self._after(position, turn.extent, turn.is_open, turn.is_paused, True)
         )
 
-    def _after(self, position: int, turn: StoredTurn, awaits_next: bool) -> int:
-        if turn.is_open:
-            return self._later[position + 1]
+    def _after(self, position: int, extent: Extent, is_open: bool, is_paused: bool, awaits_next: bool) -> int:
+        if is_open:
+            return self._later[position + 1] % _HALF
         end = position + 1
-        while end < len(self.members) and _may_overlap(turn.extent, self.members[end].turn.extent):
+        while end < len(self.members) and _may_overlap(extent, self.members[end].turn.extent):
             end += 1
-        if turn.is_paused:
+        if is_paused:
             end = max(end, position + 1 + MOST_TURNS_PAUSED)
         # A stray next to it leaves it in doubt.
         if awaits_next or (position + 1 < len(self.members) and self.members[position + 1].header.run_id == STRAY):
-            return hash(tuple(self._marks[position + 1 : max(end, position + 2)]))
-        return hash((0, *self._marks[position + 1 : end]))
+            return hash(tuple(self._marks[position + 1 : max(end, position + 2)])) % _HALF
+        return hash((0, *self._marks[position + 1 : end])) % _HALF
 
 
 class StoredThreads:
@@ -82,13 +85,14 @@ class StoredThreads:
         strays = self._strays(db, claimed)
         if unaware := [stray.place for each in strays.values() for stray in each if self._is_unaware(stray)]:
             found = self._read(db, unaware)
-        with_strays = {key for key, members in found.items() if any(each.turn.is_stray for each in members)}
+        with_strays = {key for key, members in found.items() for each in members if each.turn.is_stray}
         claimed.update(claims_on(db, with_strays - claimed))
         for conversation, members in found.items():
             looser = [stray for each in members[0].turn.looser for stray in strays[each]]
             for thread in _threads(members, conversation in claimed, looser):
                 if conversation not in self._cut or self._speakers >= {t.place.speaker for _, t in thread.members}:
-                    self.positions |= {each.header.run_id: (thread, at) for at, each in enumerate(thread.members)}
+                    for at, each in enumerate(thread.members):
+                        self.positions[each.header.run_id] = thread, at
 
     def outdated(self) -> list[RunState]:
         found = []
@@ -164,22 +168,24 @@ def _threads(members: list[Member], is_claimed: bool, looser: list[Stray]) -> It
         each.header if each.header.conversation_id == name else each.header._replace(conversation_id=name): each
         for each in members
     }
-    strays = sorted(
-        TurnHeader(at, stray.run_id, "", name, str(speaker or ""), "", stray.opening, True)
-        for stray in looser
-        for _, speaker, at in [moved(stray.place, conversation)]
-    )
+    strays = []
+    for stray in looser:
+        _, speaker, at = moved(stray.place, conversation)
+        strays.append(TurnHeader(at, stray.run_id, "", name, str(speaker or ""), "", stray.opening, True))
+    strays.sort()
 
     def stand_in(header: TurnHeader) -> Member:
         at = header.started_ns
         return Member(header, StoredTurn(name, Place(conversation, 0, at), 0, Extent(at, at)))
 
-    if strays or any(header.is_stray for header in by_header):
+    if strays or any(map(_is_stray, by_header)):
         joined, apart = threads_with_strays(by_header, lambda _: is_claimed, lambda _: strays)
     else:
         joined, apart = threads_of(by_header)
-    yield from (Thread([by_header.get(header) or stand_in(header) for header in headers]) for headers in joined)
-    yield from (Thread([by_header[header]], why) for header, why in apart.items())
+    for headers in joined:
+        yield Thread([by_header.get(header) or stand_in(header) for header in headers])
+    for header, why in apart.items():
+        yield Thread([by_header[header]], why)
 
 
 def _chain(marks: list[tuple[int, int]], digest: int) -> list[int]:

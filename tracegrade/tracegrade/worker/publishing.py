@@ -2,6 +2,8 @@
 
 import hashlib
 from dataclasses import replace
+from functools import lru_cache
+from operator import attrgetter
 
 import orjson
 
@@ -11,6 +13,7 @@ from tracegrade_store.verdicts.run_states import Change, RunState
 from tracegrade_store.verdicts.turns import StoredTurn, turn_row
 
 ROOTLESS_PATIENCE = 20
+_fields_of = attrgetter("__dict__")
 
 
 def settles_ns_of(run: Run, settle: float, now_ns: int) -> int:
@@ -73,7 +76,7 @@ def retired(before: RunState, now_ns: int) -> Change:
 
 def _as_json(verdict: Verdict) -> bytes:
     try:
-        return orjson.dumps(verdict, default=vars)
+        return orjson.dumps(verdict, default=_fields_of)
     except orjson.JSONEncodeError:  # the slower one also takes an integer of over 64 bits
         return verdict.model_dump_json().encode()
 
@@ -85,10 +88,17 @@ def _revision(before: RunState | None, now_ns: int) -> int:
 
 def _conclusion(verdict: Verdict) -> int:
     """Leaves out steps and counts, or a failing run that is still going would add to its history with each span."""
+    grader = verdict.grader_version, verdict.policy and verdict.policy.digest
+    if not (verdict.findings or verdict.gaps):
+        return _without_remarks(verdict.verdict, verdict.outcome, verdict.assurance, grader)
     findings = [(finding.code, finding.severity, finding.span_ids) for finding in verdict.findings]
     gaps = sorted({gap.code for gap in verdict.gaps})
-    grader = verdict.grader_version, verdict.policy and verdict.policy.digest
     return _digest((verdict.verdict, verdict.outcome, verdict.assurance, findings, gaps, grader))
+
+
+@lru_cache(maxsize=256)
+def _without_remarks(result: str, outcome: str | None, assurance: str, grader: tuple[str, str | None]) -> int:
+    return _digest((result, outcome, assurance, [], [], grader))
 
 
 def _digest(value: object, text: bytes = b"") -> int:

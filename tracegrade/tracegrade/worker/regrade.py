@@ -19,6 +19,7 @@ from tracegrade.worker.task_runs import TaskRuns
 from tracegrade.worker.turns import TurnsInHand, may_have_lost_proof, rests_on_gone_turns, widest_skew_ns
 from tracegrade_collector.recent import RecentSpans
 from tracegrade_graders import Grade, Rulebook, Run, assemble, grade, ungraded
+from tracegrade_graders.base.stages import Stages, in_groups
 from tracegrade_graders.base.totals import Totals
 from tracegrade_graders.facts.deliveries import tasks_of, unread_effects
 from tracegrade_schemas.charges import Charge
@@ -91,9 +92,12 @@ class Regrade:
         self._unread: dict[str, tuple[Effect, ...]] = {}
         self._turns = TurnsInHand(db, rules.current, settings, cache, self._now_ns)
         self._plan = Plan(
-            places=self._turns.places, skew_ns=widest_skew_ns(rules.current), postponed=self._turns.postponed
+            places=self._turns.places,
+            skew_ns=widest_skew_ns(rules.current),
+            postponed=self._turns.postponed,
+            read_ns=self._now_ns,
+            rulebook=rules.current,
         )
-        self._plan.read_ns, self._plan.rulebook = self._now_ns, rules.current
         self._tasks = TaskRuns(db, self._plan.skew_ns)
 
     def plan(
@@ -145,8 +149,9 @@ class Regrade:
         self._plan.touched |= {task.loosest for task in further}
         self._own(Want(task.loosest) for task in further)
         self._tasks.read(further)
-        for graded in [*grades, *self._graded(neighbours, [*known, *effects], replaced, grades)]:
-            self._record(graded)
+        grades += self._graded(neighbours, [*known, *effects], replaced, grades)
+        in_groups(map(self._record, grades))
+        for graded in grades:
             state, rulebook = self._plan.spent[graded.run.id].state, self._rules[graded.run.id].rulebook
             self._plan.spent[graded.run.id] = Spent(state, rulebook, graded.charges)
         for run_id in self._before.keys() - self._plan.touched:
@@ -295,19 +300,23 @@ class Regrade:
             self._turns.outline(run_id, run)
         return run_id
 
-    def _record(self, graded: Grade) -> None:
+    def _record(self, graded: Grade) -> Stages:
         arrivals = [span.arrived_ns for span in graded.run.spans] or [self._now_ns]
         before = self._before.get(graded.run.id)
         verdict = self._with_owners(graded.verdict) if graded.is_ungraded else graded.verdict
         held_to = self._rules[graded.run.id]
         turn, edition = self._turns.graded(graded, held_to.rulebook), held_to.edition
+        yield
         earlier = self._stored(graded.run.id) if before and may_have_lost_proof(graded, turn, before) else None
         if earlier and rests_on_gone_turns(earlier, graded):
             verdict = earlier  # or retention would wash a failure out
         if failure := self._failure_under_lost_rules(graded):
             verdict = failure
         settles_ns = settles_ns_of(graded.run, self._settle, self._now_ns) if verdict.verdict == "INCONCLUSIVE" else 0
-        self._add(next_state(before, verdict, graded.effects, min(arrivals), settles_ns, self._now_ns, turn, edition))
+        yield
+        change = next_state(before, verdict, graded.effects, min(arrivals), settles_ns, self._now_ns, turn, edition)
+        yield
+        self._add(change)
 
     def _failure_under_lost_rules(self, graded: Grade) -> Verdict | None:
         """Other rules must not wash it out. Where no edition was kept, a digest may show that they are the same."""

@@ -86,11 +86,12 @@ class TurnsInHand:
             self.postponed.add(graded.run.trace_ids[0])  # it is published now, so no timer will come back to it
         reading: Turn | None = graded.run.reading
         is_paused = bool(reading and reading.history.pause)
-        turn = turn._replace(tools=tools_of(verdict), is_open=_is_open(verdict, rulebook), is_paused=is_paused)
+        is_open = _is_open(verdict, rulebook)
         # The next turn may go on with its task.
         awaits_next = reading is None or bool(reading.task or graded.run.task_key or graded.effects)
         thread, position = self._positions[run_id]
-        return turn._replace(context=thread.context(position, turn, awaits_next=awaits_next))
+        context = thread.context(position, turn.extent, is_open=is_open, is_paused=is_paused, awaits_next=awaits_next)
+        return turn._replace(tools=tools_of(verdict), is_open=is_open, is_paused=is_paused, context=context)
 
     def ungraded(self, run_id: str, before: RunState | None) -> StoredTurn | None:
         """It keeps its place, as a turn that cannot be read."""

@@ -10,6 +10,7 @@ from tracegrade.worker.publishing import next_state
 from tracegrade.worker.regrade import Regrade
 from tracegrade.worker.rules_of_runs import RulesOfRuns
 from tracegrade_graders import Grade, Run
+from tracegrade_graders.base.stages import Stages
 from tracegrade_graders.facts.oracle import Question
 from tracegrade_store.engine.database import Database
 
@@ -31,9 +32,9 @@ class WaitingRegrade(Regrade):
         self._may_ask = may_ask
         self.questions: list[Question] = []
 
-    def _record(self, graded: Grade) -> None:
+    def _record(self, graded: Grade) -> Stages:
         if graded.question is None or not self._may_ask(graded.run, graded.question):
-            super()._record(graded)
+            yield from super()._record(graded)
             return
         self.questions.append(graded.question)
         # A run with an oracle has no other source of its final state.
