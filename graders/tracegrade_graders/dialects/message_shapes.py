@@ -23,7 +23,7 @@ _IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "ca
 _CALLS_BESIDE = frozenset({"tool_calls", "toolCalls", "function_call", "additional_kwargs"})
 # Most messages are in the GenAI shape already, and have only these fields.
 _MESSAGE_FIELDS = frozenset({"role", "parts", "finish_reason"})
-_CALL_FIELDS = frozenset({"type", "id", "name", "arguments"})
+CALL_FIELDS = frozenset({"type", "id", "name", "arguments"})
 _RESULT_FIELDS = frozenset({"type", "id", "name", "response"})
 _FINISHES = ("finish_reason", "stop_reason", "finishReason")
 
@@ -112,18 +112,22 @@ def _is_in_shape(message: Shaped) -> bool:
     for part in parts:
         kind = part.get("type") if type(part) is dict else None
         if kind == "tool_call_response":
-            response = part.get("response")
-            is_wrapped = type(response) is dict and "value" in response
-            is_plain = response is not None and not is_wrapped and _RESULT_FIELDS.issuperset(part)
+            is_plain = is_plain_result(part)
         elif _ROLES[role] == "tool":
             is_plain = False
         elif kind == "text":
             is_plain = part.get("content") is not None
         else:
-            is_plain = kind == "tool_call" and part.get("arguments") is not None and _CALL_FIELDS.issuperset(part)
+            is_plain = kind == "tool_call" and part.get("arguments") is not None and CALL_FIELDS.issuperset(part)
         if not is_plain:
             return False
     return True
+
+
+def is_plain_result(part: Shaped) -> bool:
+    response = part.get("response")
+    is_wrapped = type(response) is dict and "value" in response
+    return response is not None and not is_wrapped and _RESULT_FIELDS.issuperset(part)
 
 
 def _further_calls(calls: Any, parts: list[Shaped]) -> list[Shaped]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracegrade_graders.base.values import MASK_OPENINGS, NOT_CAPTURED, Hidden, identifier, is_placeholder, structured
 from tracegrade_graders.dialects import provider_parts
-from tracegrade_graders.dialects.message_shapes import messages_in, shaped_message
+from tracegrade_graders.dialects.message_shapes import CALL_FIELDS, is_plain_result, messages_in, shaped_message
 from tracegrade_graders.dialects.payloads import payload
 
 _CUT_MARKS = ("[truncated]", "(truncated)", "<truncated>")
@@ -103,7 +103,7 @@ def each_as_message(items: list[Any], default_role: str) -> list[Message] | None
     """None unless each item is one."""
     messages = []
     for item in items:
-        if message := _one_text(item):
+        if message := _one_part(item):
             messages.append(message)
         elif shaped := shaped_message(item, default_role):
             messages.append(message_of(*shaped))
@@ -112,18 +112,25 @@ def each_as_message(items: list[Any], default_role: str) -> list[Message] | None
     return messages
 
 
-def _one_text(item: Any) -> Message | None:
-    """The commonest message: a role, and one text that cannot be a mask or cut short. None for any other."""
+def _one_part(item: Any) -> Message | None:
+    """The commonest messages: one call, one result, or one text that cannot be a mask or cut short. None for others."""
     if type(item) is not dict or len(item) != 2 + ("finish_reason" in item):
         return None
     role, parts = item.get("role"), item.get("parts")
-    if role not in _SPEAKERS or type(parts) is not list or len(parts) != 1 or type(part := parts[0]) is not dict:
+    if type(parts) is not list or len(parts) != 1 or type(part := parts[0]) is not dict:
         return None
-    if part.get("type") != "text" or type(text := part.get("content")) is not str:
-        return None
-    if not text or text[0] in MASK_OPENINGS or text[-1] in _MARK_ENDS:
-        return None
-    return Message(role, [text], (), (), (), (), item.get("finish_reason"))
+    kind, finish_reason = part.get("type"), item.get("finish_reason")
+    if kind == "text" and role in _SPEAKERS and type(text := part.get("content")) is str:
+        if text and text[0] not in MASK_OPENINGS and text[-1] not in _MARK_ENDS:
+            return Message(role, [text], (), (), (), (), finish_reason)
+    elif kind == "tool_call" and role == "assistant" and part.keys() == CALL_FIELDS:
+        if (arguments := part["arguments"]) is not None:
+            call = RequestedCall(identifier(part["id"]), identifier(part["name"]), structured(arguments))
+            return Message(role, [], [call], (), (), (), finish_reason)
+    elif kind == "tool_call_response" and role == "tool" and is_plain_result(part):
+        result = Returned(identifier(part.get("id")), identifier(part.get("name")), part["response"])
+        return Message(role, [], (), [result], (), (), finish_reason)
+    return None
 
 
 def _as_text(content: Any) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple, get_args
@@ -119,8 +120,21 @@ class Course:
         self.possible_twins = list(possible_twins(calls)) if len(calls) > 1 else []
         self.unread = unread_spans(self.nodes, decisions, calls + self.stopped) if None in self._by_kind else {}
         yield
+        if run.is_turn and run.roots:
+            yield from self._read_inputs_below(run.roots[0])
         yield from self._read_messages(paused)
         self.successors = mark_transfers(self.nodes, self.calls, present)
+
+    def _read_inputs_below(self, root: Node) -> Stages:
+        """A turn is sure to be asked for them. What fails here fails again then, and is reported."""
+        with suppress(Exception):
+            root.given_after()
+            yield
+            given = None
+            for decision in self.decisions:
+                if decision.node.parent is root:
+                    given = decision.given_after(given)
+            yield
 
     def _read_messages(self, paused: Pause | None) -> Stages:
         shown = MessageCalls(self.decisions, self.calls + self.stopped, self.unanswered)
