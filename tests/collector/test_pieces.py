@@ -81,6 +81,15 @@ def test_a_resend_that_was_not_cut_collapses_and_a_change_inside_a_piece_does_no
     assert database.rows("SELECT count() FROM otel_traces") == [(31,)]
 
 
+def test_many_blocks_make_one_part_with_the_digests_of_the_other_route(any_database):
+    events = [{"name": "late"}]
+    many = [span(n, {INPUT: "word " * (n + 400)}, events=events if n > 550 else []) for n in range(1, 601)]
+    store_as_rows(any_database, message := request(*many))
+    assert any_database.rows("SELECT count(), uniqExact(_part), uniqExact(Digest) FROM spans") == [(600, 1, 600)]
+    store(any_database, message)
+    assert any_database.rows("SELECT count(), sum(length(`Events.Name`)) FROM otel_traces") == [(600, 50)]
+
+
 def test_numbers_and_lists_have_the_same_text_by_both_routes(database):
     rng = random.Random(0)
     numbers = [0.0, -0.0, *(digits * 10.0**power for digits in (1, -1.5, 12345.678) for power in range(-14, 26))]

@@ -15,22 +15,21 @@ CREATE TABLE IF NOT EXISTS row_intake (
     `Events.Attributes` Array(Map(LowCardinality(String), String)), `Events.Types` Array(String),
     `Links.TraceId` Array(String), `Links.SpanId` Array(String), `Links.TraceState` Array(String),
     `Links.Attributes` Array(Map(LowCardinality(String), String)), `Links.Types` Array(String),
-    Flags UInt16, DroppedAttributesCount UInt32, DroppedEventsCount UInt32, DroppedLinksCount UInt32
+    Flags UInt16, DroppedAttributesCount UInt32, DroppedEventsCount UInt32, DroppedLinksCount UInt32,
+    -- That of the whole values, so that a resend collapses whether or not it was cut.
+    Digest UInt32 DEFAULT toUInt32(cityHash64(
+        ParentSpanId, TraceState, SpanName, SpanKind, ResourceAttributes, ResourceTypes,
+        mapFromArrays(mapKeys(SpanAttributes), arrayMap(
+            (pieces, rest) -> concat(arrayStringConcat(pieces), rest), SpanPieces, mapValues(SpanAttributes)
+        )),
+        SpanTypes, Duration, StatusCode, StatusMessage, `Events.Timestamp`, `Events.Name`, `Events.Attributes`,
+        `Events.Types`, `Links.TraceId`, `Links.SpanId`, `Links.TraceState`, `Links.Attributes`, `Links.Types`,
+        Flags, DroppedAttributesCount, DroppedEventsCount, DroppedLinksCount
+    ))
 )
 ENGINE = Null;
 
--- The digest is that of the whole values, so that a resend collapses whether or not it was cut.
-CREATE MATERIALIZED VIEW IF NOT EXISTS row_intake_mv TO spans AS
-SELECT *, toUInt32(cityHash64(
-    ParentSpanId, TraceState, SpanName, SpanKind, ResourceAttributes, ResourceTypes,
-    mapFromArrays(mapKeys(SpanAttributes), arrayMap(
-        (pieces, rest) -> concat(arrayStringConcat(pieces), rest), SpanPieces, mapValues(SpanAttributes)
-    )),
-    SpanTypes, Duration, StatusCode, StatusMessage, `Events.Timestamp`, `Events.Name`, `Events.Attributes`, `Events.Types`,
-    `Links.TraceId`, `Links.SpanId`, `Links.TraceState`, `Links.Attributes`, `Links.Types`,
-    Flags, DroppedAttributesCount, DroppedEventsCount, DroppedLinksCount
-)) AS Digest
-FROM row_intake;
+CREATE MATERIALIZED VIEW IF NOT EXISTS row_intake_mv TO spans AS SELECT * FROM row_intake;
 
 -- Its blocks are small, since a row can stand for far more than is stored of it.
 CREATE OR REPLACE VIEW otel_traces AS

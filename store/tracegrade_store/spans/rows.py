@@ -11,9 +11,10 @@ from clickhouse_connect.driver.insert import InsertContext
 from tracegrade_schemas.span import Attributes, Event, Link, Span
 from tracegrade_store.engine.database import Database
 from tracegrade_store.spans.intake import ONE_PART, RESERVE_BYTES
-from tracegrade_store.spans.pieces import PIECE, Cutter
+from tracegrade_store.spans.pieces import JOINED_ROWS, PIECE, Cutter
 from tracegrade_store.spans.value_texts import as_stored
 
+_SETTINGS = {**ONE_PART, "input_format_defaults_for_omitted_fields": 1}
 _TIME, _NAME = "DateTime64(9, 'UTC')", "LowCardinality(String)"
 _MAP = f"Map({_NAME}, String)"
 _FIELDS = {
@@ -49,16 +50,23 @@ def insert_spans(db: Database, spans: Iterable[Span]) -> None:
     if db.engine:
         db.engine.require_room(RESERVE_BYTES)
     ordered = sorted(spans, key=attrgetter("trace_id", "start_ns"))  # as the table is, and so that histories grow
-    block = _native([*_columns(ordered)], len(ordered))
-    with db.client(ONE_PART) as client:
-        client.raw_insert("row_intake", insert_block=block if db.is_embedded else b"".join(block), fmt="Native")
+    blocks = _blocks(ordered)
+    with db.client(_SETTINGS) as client:
+        client.raw_insert("row_intake", insert_block=blocks if db.is_embedded else b"".join(blocks), fmt="Native")
 
 
-def _columns(spans: list[Span]) -> Iterator[Column]:
+def _blocks(spans: list[Span]) -> Generator[bytes, None, None]:
+    """ClickHouse joins each block's pieces for the digest, and then makes one part of all blocks."""
+    cutter = Cutter()
+    for first in range(0, len(spans), JOINED_ROWS):
+        some = spans[first : first + JOINED_ROWS]
+        yield from _native([*_columns(some, cutter)], len(some))
+
+
+def _columns(spans: list[Span], cutter: Cutter) -> Iterator[Column]:
     for name, (kind, field) in _FIELDS.items():
         yield name, kind, [*map(attrgetter(field), spans)]
     resources = {key: _resource(each) for key, each in {id(span.resource): span.resource for span in spans}.items()}
-    cutter = Cutter()
     for kinds, rows in (
         (
             _IDS,
@@ -102,7 +110,7 @@ def _nested(prefix: str, kinds: dict[str, str], lists: list[Any]) -> Iterator[Co
         yield f"{prefix}.{name}", f"Array({kind})", [each and [item[position] for item in each] for each in lists]
 
 
-def _native(columns: list[Column], rows: int) -> Generator[bytes, None, None]:
+def _native(columns: list[Column], rows: int) -> Iterator[bytes]:
     part, context = bytearray(), InsertContext("", [], [])
     write_leb128(len(columns), part)
     write_leb128(rows, part)
