@@ -4,7 +4,7 @@
 
 A file holds `tools` or `chats`, as OTLP in `lines`, `gzip`, one `document` or `protobuf`. All first turns come before
 all second turns, so each chat lies all over its file. The whole command is timed by the clock, so the machine must be
-otherwise idle. Both must print the same.
+otherwise idle. The two take turns, each one's best time counts, and both must print the same.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from workload import POLICY, SPANS_PER_RUN, as_request, make_runs
 
 from tracegrade.files.base64_ids import with_hex_ids
 
-FLOOR, RUNS_PER_REQUEST = 1.5, 25
+FLOOR, ROUNDS, RUNS_PER_REQUEST = 1.5, 2, 25
 CHAT_SHARE = 0.25  # of the spans, since theirs are ten times as long
 FILES = ("tools:lines", "tools:protobuf", "chats:gzip", "chats:document")
 
@@ -79,7 +79,8 @@ def timed(file: Path, output: str, cores: list[int]) -> Timing:
 
 
 def compare(file: Path, runs: int, output: str, cores: list[int]) -> float:
-    one, two = timed(file, output, cores[:1]), timed(file, output, cores[:2])
+    rounds = [(timed(file, output, cores[:1]), timed(file, output, cores[:2])) for _ in range(ROUNDS)]
+    one, two = map(min, zip(*rounds, strict=True))
     is_whole = {
         "text": f"{runs:,} runs: ".encode() in one.report,
         "json": one.report.count(b"\n") == runs,

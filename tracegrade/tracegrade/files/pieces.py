@@ -130,5 +130,6 @@ def _in_slices(spans: Any) -> Iterator[Sequence[Any]]:
 
 
 def _protobuf_part(place: str, group: ResourceSpans, scope: ScopeSpans, spans: Sequence[Any]) -> Part:
-    own = ResourceSpans(resource=group.resource, scope_spans=[ScopeSpans(scope=scope.scope, spans=spans)])
-    return Part(place, ExportTraceServiceRequest(resource_spans=[own]), [])
+    request = ExportTraceServiceRequest()  # filled in place, since each constructor would copy the spans again
+    request.resource_spans.add(resource=group.resource).scope_spans.add(scope=scope.scope).spans.extend(spans)
+    return Part(place, request, [])
