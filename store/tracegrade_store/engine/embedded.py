@@ -28,6 +28,8 @@ _FAILED_WRITES = "SELECT value FROM system.events WHERE event = 'WriteBufferFrom
 _OPTIONS = {
     "merge_tree.max_suspicious_broken_parts_bytes": 2**62,  # a merge that failed can be of any size
     "merge_tree.max_postpone_time_for_failed_mutations_ms": 1000,  # a deletion goes on soon after there is room
+    "merge_tree.merge_max_block_size_bytes": 2**20,  # so that a merge uses the same memory again and again
+    "merge_tree.materialize_statistics_on_merge": 0,  # they serve to plan joins, which our queries seldom need
 }
 
 

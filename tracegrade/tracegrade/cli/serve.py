@@ -43,6 +43,7 @@ def serve(
 ) -> None:
     """Receive OTLP traces, grade runs as they arrive, and answer the API."""
     from tracegrade.cli.serve_output import announce, logged
+    from tracegrade.common.allocators import reuse_freed_memory
     from tracegrade.common.garbage import collect_rarely
     from tracegrade.server.service import running, stop_signal
 
@@ -66,6 +67,7 @@ def serve(
         log_format=log_format,
         drain_notice=drain_notice,
     )
+    reuse_freed_memory()
     with logged(settings), stop_signal() as stop, running(settings) as service:
         collect_rarely()  # again, now that the service's modules and rules are loaded
         announce(service)
