@@ -91,7 +91,9 @@ def test_the_write_of_a_worker_that_froze_past_its_session_arrives_and_does_not_
         listed = front.sql(f"SELECT run_id, status FROM runs WHERE hasAny(trace_ids, {[run.trace_id for run in runs]})")
         return sorted(listed) == sorted([name, "PASS"] for name in names)
 
-    wait_until(lambda: front.http.get("/api/v1/status").json()["worker"]["workers"] == 2, 90)
+    with (traffic := Traffic(1, front)).flowing(senders=1):
+        wait_for_work(team.struck, team.sound)  # a worker is counted before the other has handed it its share
+    traffic.check(front, seconds=90)
     team.to_store.hold_up(b"INSERT INTO run_states")
     over_http(front, encoded([span for run in runs for span in run.spans[1:]]))
     wait_until(lambda: team.to_store.is_holding, 90)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from tracegrade.doctor.advice import REMEDIES
+from tracegrade_graders.base.stages import at_once
 from tracegrade_graders.base.values import Hidden, How
 from tracegrade_graders.checks.codes import Telemetry
 from tracegrade_graders.checks.registry import blind_without
@@ -63,7 +64,11 @@ def lacks_of(facts: Facts, hidden: Sequence[Hidden]) -> dict[str, tuple[str, ...
 def _recalls_unjoined_turns(facts: Facts) -> bool:
     """An id that changes with each turn joins nothing either."""
     run = facts.run
-    return not (run.thread or run.apart) and bool(Recollection(facts.history, [], follows_pause=False).losses)
+    if run.thread or run.apart:
+        return False
+    recollection = Recollection(facts.history, [], follows_pause=False)
+    at_once(recollection.compare(facts.history))
+    return bool(recollection.losses)
 
 
 def _lacks_an_answer(facts: Facts) -> bool:
