@@ -7,6 +7,7 @@ from tracegrade_collector.otlp.faults import MAX_DEPTH
 MIB = 2**20
 # Each short field of protobuf has a length below 32, and each JSON value follows one of these three.
 PROTOBUF_MARKS, JSON_MARKS = bytes(range(32)), b"{[,"
+_COUNTED_BYTES = 2**16
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,12 @@ class Limits:
     def refuse_dense(self, body: bytes, marks: bytes) -> None:
         """An empty field takes two bytes to send and a hundred to parse, so fields are counted before parsing."""
         most = max(self.request_bytes // 8, MIB // 2)
-        if len(body) > most and len(body) - len(body.translate(None, marks)) > most:
+        spare = len(body) - most  # once so many bytes are known to be text, the rest cannot be too many
+        for start in range(0, len(body), _COUNTED_BYTES):
+            if spare <= 0:
+                return
+            spare -= len(body[start : start + _COUNTED_BYTES].translate(None, marks))
+        if spare > 0:
             raise TooLarge(most, "the request's structure, apart from its text,")
 
 

@@ -51,11 +51,12 @@ def read_spans(request: ExportTraceServiceRequest) -> tuple[list[Span], list[str
 def read_prepared(body: bytes, sender: Sender, arrived_ns: int) -> list[Span]:
     """The spans of a request that is ready to be stored, as the store will give them back."""
     spans: list[Span] = []
+    read = partial(_prepared_attributes, {})
     for group in ExportTraceServiceRequest.FromString(body).resource_spans:
-        resource = _prepared_attributes(group.resource.attributes)
+        resource = read(group.resource.attributes)
         for scope in group.scope_spans:
             origin = _origin(scope.scope, sender, arrived_ns)
-            spans += [_span(span, _prepared_attributes, resource, origin) for span in scope.spans]
+            spans += [_span(span, read, resource, origin) for span in scope.spans]
     return spans
 
 
@@ -95,10 +96,10 @@ def _with_shared_names(names: dict[str, str], pairs: Iterable[KeyValue]) -> Attr
     }
 
 
-def _prepared_attributes(pairs: Iterable[KeyValue]) -> Attributes:
+def _prepared_attributes(names: dict[str, str], pairs: Iterable[KeyValue]) -> Attributes:
     """There, bytes hold JSON."""
     return {
-        pair.key: (value := pair.value).string_value
+        names.setdefault(name := pair.key, name): (value := pair.value).string_value
         or (orjson.loads(value.bytes_value) if value.bytes_value else read_value(value))
         for pair in pairs
     }

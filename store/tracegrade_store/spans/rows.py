@@ -11,10 +11,11 @@ from clickhouse_connect.driver.insert import InsertContext
 from tracegrade_schemas.span import Attributes, Event, Link, Span
 from tracegrade_store.engine.database import Database
 from tracegrade_store.spans.intake import ONE_PART, RESERVE_BYTES
-from tracegrade_store.spans.pieces import JOINED_ROWS, PIECE, Cutter
+from tracegrade_store.spans.pieces import PIECE, Cutter
 from tracegrade_store.spans.value_texts import as_stored
 
 _SETTINGS = {**ONE_PART, "input_format_defaults_for_omitted_fields": 1}
+_BLOCK_CHARACTERS = 6 * 2**20  # a block has a fixed cost, and a larger one needs fresh memory to be joined in
 _TIME, _NAME = "DateTime64(9, 'UTC')", "LowCardinality(String)"
 _MAP = f"Map({_NAME}, String)"
 _FIELDS = {
@@ -43,6 +44,7 @@ _EVENTS = {"Timestamp": _TIME, "Name": _NAME, "Attributes": _MAP, "Types": "Stri
 _LINKS = {"TraceId": "String", "SpanId": "String", "TraceState": "String", "Attributes": _MAP, "Types": "String"}
 
 Column = tuple[str, str, Any]  # its name, its type, and a value for each span
+_Cut = tuple[dict[str, str], str, list[Sequence[str]]]  # a value for each of _ATTRIBUTES
 
 
 def insert_spans(db: Database, spans: Iterable[Span]) -> None:
@@ -58,12 +60,17 @@ def insert_spans(db: Database, spans: Iterable[Span]) -> None:
 def _blocks(spans: list[Span]) -> Generator[bytes, None, None]:
     """ClickHouse joins each block's pieces for the digest, and then makes one part of all blocks."""
     cutter = Cutter()
-    for first in range(0, len(spans), JOINED_ROWS):
-        some = spans[first : first + JOINED_ROWS]
-        yield from _native([*_columns(some, cutter)], len(some))
+    first, joined, rows = 0, 0, []
+    for end, span in enumerate(spans, 1):
+        texts, letters = as_stored(span.attributes)
+        rows.append(_cut(texts, letters, cutter))
+        joined += sum(map(len, texts.values()))
+        if joined >= _BLOCK_CHARACTERS or end == len(spans):
+            yield from _native([*_columns(spans[first:end], rows)], len(rows))
+            first, joined, rows = end, 0, []
 
 
-def _columns(spans: list[Span], cutter: Cutter) -> Iterator[Column]:
+def _columns(spans: list[Span], attributes: list[_Cut]) -> Iterator[Column]:
     for name, (kind, field) in _FIELDS.items():
         yield name, kind, [*map(attrgetter(field), spans)]
     resources = {key: _resource(each) for key, each in {id(span.resource): span.resource for span in spans}.items()}
@@ -73,7 +80,7 @@ def _columns(spans: list[Span], cutter: Cutter) -> Iterator[Column]:
             [(bytes.fromhex(s.span_id), bytes.fromhex(s.parent_id), (s.end_ns - s.start_ns) % 2**64) for s in spans],
         ),
         (_RESOURCE, [resources[id(span.resource)] for span in spans]),
-        (_ATTRIBUTES, [_attributes(span.attributes, cutter) for span in spans]),
+        (_ATTRIBUTES, attributes),
     ):
         yield from zip(kinds, kinds.values(), zip(*rows, strict=True), strict=True)
     yield from _nested("Events", _EVENTS, [span.events and [*map(_event, span.events)] for span in spans])
@@ -85,8 +92,7 @@ def _resource(attributes: Attributes) -> tuple[dict[str, str], str, str]:
     return texts, letters, texts.get("service.name", "")
 
 
-def _attributes(attributes: Attributes, cutter: Cutter) -> tuple[dict[str, str], str, list[Sequence[str]]]:
-    texts, letters = as_stored(attributes)
+def _cut(texts: dict[str, str], letters: str, cutter: Cutter) -> _Cut:
     if not (long := [name for name, text in texts.items() if len(text) > PIECE]):
         return texts, letters, [()] * len(texts)
     rests = texts.copy()
