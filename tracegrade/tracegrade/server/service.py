@@ -24,6 +24,7 @@ from tracegrade.server.listeners import Listeners, bind_http, refuse_exposure
 from tracegrade.server.metrics import Metrics, count_unadmitted
 from tracegrade.server.outlets import outlets_of
 from tracegrade.server.readiness import Readiness
+from tracegrade.server.warming import warm
 from tracegrade.worker.fleet import Fleet
 from tracegrade.worker.loop import Worker
 from tracegrade_collector import http
@@ -146,6 +147,8 @@ def running(settings: Settings, *, is_temporary: bool = False, owner_secret: str
         app.include_router(readiness.router())
         if settings.metrics_port and not is_temporary:
             stack.enter_context(metrics.on_own_port(settings.host, settings.metrics_port))
+        if not is_temporary:
+            warm(app, db, settings)
         stopped = threading.Event()
         start("rules", lambda: _follow_rules(rules, redactor, stopped), stopped.set)
 
