@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _WAIT_FOR_EACH_SENDER, _LONGEST_WAIT = 0.01, 0.2
 # Python reads a span, or an attribute, in the time that ClickHouse takes to store and merge so many repeated bytes.
 _SPAN_AS_BYTES, _ATTRIBUTE_AS_BYTES = 2000, 300
-_LONGEST_SILENCE = 0.5  # towards the worker, while requests keep coming
+_SILENCE_FOR_EACH_SENDER, _LONGEST_SILENCE = 0.07, 0.5  # towards the worker, while requests keep coming
 _SLOWEST_INSERT_NS = 40 * 10**9  # workers look back 60 s for an insert that ends long after its stamp
 
 
@@ -65,7 +65,7 @@ class Writer:
         self._db = db
         self._batch_bytes = batch_bytes
         self._on_stored, self._recent = on_stored, recent
-        self._tell_at = math.inf
+        self._untold_since = math.inf
         self._waiting: deque[_Entry] = deque()
         self._waiting_bytes = 0
         self._expected = 0
@@ -100,7 +100,7 @@ class Writer:
                 for entry, stored in zip(batch, outcomes, strict=True):
                     entry.stored.set_result(stored)
                 if any(outcomes):
-                    self._tell_at = min(self._tell_at, time.monotonic() + _LONGEST_SILENCE)
+                    self._untold_since = min(self._untold_since, time.monotonic())
                 # An insert has a high fixed cost, and busy senders come straight back. A lone one never waits.
                 try:
                     await self._await_senders(len(batch) + len(self._waiting))
@@ -109,9 +109,9 @@ class Writer:
 
     def _tell(self) -> None:
         """Grading has a high fixed cost too, so a burst is announced when it ends."""
-        is_due = time.monotonic() >= self._tell_at or not (self._waiting or self._expected)
-        if self._on_stored and self._tell_at < math.inf and is_due:
-            self._tell_at = math.inf
+        silence = min(_SILENCE_FOR_EACH_SENDER * (len(self._waiting) + self._expected), _LONGEST_SILENCE)
+        if self._on_stored and time.monotonic() >= self._untold_since + silence:
+            self._untold_since = math.inf
             self._on_stored()
 
     async def _await_senders(self, senders: int) -> None:
