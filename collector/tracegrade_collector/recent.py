@@ -30,6 +30,10 @@ class _Insert:
             self._traces[span.trace_id].append(span)
         return self._traces
 
+    def forget(self, trace_ids: set[str]) -> None:
+        for trace_id in self._traces.keys() & trace_ids:
+            del self._traces[trace_id]
+
 
 class RecentSpans:
     """Any thread may add, and one may read."""
@@ -53,6 +57,13 @@ class RecentSpans:
                 if self._weight <= MOST_BYTES and time.monotonic() < oldest.until:
                     break
                 self._weight -= self._inserts.pop(arrived_ns).weight
+
+    def forget(self, trace_ids: set[str]) -> None:
+        """For a reader that has changed their spans. They then come from the store."""
+        with self._lock:
+            inserts = [*self._inserts.values()]
+        for insert in inserts if trace_ids else ():
+            insert.forget(trace_ids)
 
     def traces_of(self, listed: Mapping[int, int]) -> list[str] | None:
         """Of inserts that the store has, each with its number of spans. None unless all are here."""

@@ -17,24 +17,40 @@ MOST_ADDED = 64  # messages, between an input and the earlier one that it is fou
 _ENDING = 64  # characters
 
 
-class _Listed(list[Message]):
+class Listed(list[Message]):
     """The messages of a JSON list in which each item is one."""
 
-    __slots__ = ("__weakref__", "base", "end", "text")
+    __slots__ = ("__weakref__", "_closing", "_text", "base", "end", "longer")
 
-    def __init__(self, messages: list[Message], text: str, base: "_Listed | None" = None) -> None:
+    def __init__(self, messages: list[Message], text: str, base: "Listed | None" = None) -> None:
         """`base` is an earlier input, which these messages continue."""
         super().__init__(base or ())
         self.extend(messages)
-        self.text, self.end, self.base = text, text.rindex("]"), ref(base) if base else None
+        self._text, self.end, self.base = text, text.rindex("]"), ref(base) if base else None
         while text[self.end - 1].isspace():
             self.end -= 1
+        self._closing = text[self.end :]
+        self.longer: Listed | None = None
+        """The first input that was found to continue it."""
+        if base and not base.longer:
+            base.longer = self
+
+    @property
+    def text(self) -> str:
+        whole = self
+        while not whole._text and whole.longer:
+            whole = whole.longer
+        return self._text or whole._text[: self.end] + self._closing
+
+    def drop_text(self) -> None:
+        """Only where `longer` holds it too."""
+        self._text = ""
 
     def is_continued_by(self, text: str) -> bool:
         return text.startswith(",", self.end) and text.startswith(self.text[: self.end])
 
 
-_by_ending: dict[tuple[int, str], ref[_Listed]] = {}  # a WeakValueDictionary takes longer than reading a message
+_by_ending: dict[tuple[int, str], ref[Listed]] = {}  # a WeakValueDictionary takes longer than reading a message
 _by_content: WeakValueDictionary[bytes, Message] = WeakValueDictionary()
 
 
@@ -42,15 +58,15 @@ def read_input(value: Any, earlier: list[Message] | Hidden | None = None) -> lis
     """Nothing in the result may be changed. `earlier` is an input that this one likely continues."""
     if type(value) is not str or not value.startswith("["):
         return _shared(value) or read_messages(value, "user")
-    if not (isinstance(earlier, _Listed) and earlier.is_continued_by(value)):
+    if not (isinstance(earlier, Listed) and earlier.is_continued_by(value)):
         earlier = _beginning_of(value)
     if earlier and earlier.text == value:
         return earlier
     items = unpacked("[" + value[earlier.end + 1 :]) if earlier else None
     if earlier and isinstance(items, list) and (added := each_as_message(items, "user")):
-        listed = _Listed(added, value, earlier)
+        listed = Listed(added, value, earlier)
     elif messages := _shared(structured(value)):
-        listed = _Listed(messages, value)
+        listed = Listed(messages, value)
     else:
         return read_messages(value, "user")
     if len(listed) > 1:
@@ -61,7 +77,7 @@ def read_input(value: Any, earlier: list[Message] | Hidden | None = None) -> lis
 
 def added_to(before: list[Message] | Hidden, after: list[Message] | Hidden) -> list[Message] | None:
     """The further messages, where the later input's text only adds to the earlier one's."""
-    if not (isinstance(before, _Listed) and isinstance(after, _Listed)):
+    if not (isinstance(before, Listed) and isinstance(after, Listed)):
         return None
     is_continued = (after.base and after.base() is before) or before.is_continued_by(after.text)
     return after[len(before) :] if is_continued else None
@@ -71,12 +87,12 @@ def _ending(text: str, end: int) -> tuple[int, str]:
     return end, text[max(end - _ENDING, 0) : end]
 
 
-def _ending_at(text: str, end: int) -> _Listed | None:
+def _ending_at(text: str, end: int) -> Listed | None:
     found = _by_ending.get(_ending(text, end))
     return found() if found else None
 
 
-def _beginning_of(text: str) -> _Listed | None:
+def _beginning_of(text: str) -> Listed | None:
     """An earlier input that is the same, or else the longest that this one continues."""
     opening, comma = text[text.find("{") : text.find(":")], len(text)
     for place in range(MOST_ADDED):

@@ -29,6 +29,7 @@ from tracegrade_graders.facts.views import Views
 from tracegrade_graders.history.timeline import Placed
 from tracegrade_graders.policy.rulebook import Rulebook
 from tracegrade_graders.runs.assembly import Run
+from tracegrade_graders.runs.folding import unfold
 
 LONGEST_QUOTE = 80
 
@@ -36,6 +37,7 @@ LONGEST_QUOTE = 80
 class Facts:
     def __init__(self, run: Run, rulebook: Rulebook, *, is_first_hand: bool = False) -> None:
         """`is_first_hand`: a gateway asks about its own spans, which it trusts and which nothing has masked."""
+        unfold(run)
         self.turns = Turns(run, rulebook, is_first_hand)
         own = self.turns.own
         self.run, self.history, self.secrets, self.is_first_hand = run, own.history, rulebook.secrets, is_first_hand

@@ -22,6 +22,7 @@ from tracegrade_graders.policy.rulebook import CompiledPolicy, Rulebook
 from tracegrade_graders.policy.tools import CompiledTool
 from tracegrade_graders.runs.assembly import Run
 from tracegrade_graders.runs.conversations import MOST_TURNS, MOST_TURNS_PAUSED, Apart, GoneTurn
+from tracegrade_graders.runs.folding import unfold
 from tracegrade_graders.runs.steps import ToolCall
 from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
@@ -68,6 +69,7 @@ class Turn:
 
     def read(self, earlier: "Sequence[Turn]", is_first_hand: bool = False) -> Stages:
         run, rulebook, gone = self.run, self.rulebook, self.gone
+        unfold(run)
         self.previous: Turn | None = earlier[-1] if earlier else None
         previous = self.previous
         self.paused: Turn | None = previous._still_paused if previous and not gone else None

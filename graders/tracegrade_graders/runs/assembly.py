@@ -95,6 +95,8 @@ class Run:
     apart: Apart | None = None
     reading: Any = field(default=None, init=False, repr=False)
     """What `facts` has worked out of it, kept for the turns that follow."""
+    folded: list[tuple[Attributes, Any]] = field(default_factory=list, init=False, repr=False)
+    """See `folding`."""
     nodes: list[Node] = field(default_factory=list, init=False, repr=False)
     """Those of all its traces, parents first."""
     names: set[str] = field(default_factory=set, init=False, repr=False)

@@ -45,7 +45,7 @@ class Node:
     __slots__ = (
         *("agent", "at", "attributes", "clock", "depth", "end", "farthest_ancestor", "id", "kind", "links"),
         *(
-            "_given",
+            "known_input",
             "is_timed",
             "parent",
             "position",
@@ -81,17 +81,17 @@ class Node:
         self.requested_by: Node | None = None  # for a call, the decision that requested it
         self.request: object = None  # and which of its requests: a framework's retries share one
         self.at = start  # the start on the top span's clock, roughly: for sorting, never for deciding order
-        self._given: list[Message] | Hidden | None = None
+        self.known_input: list[Message] | Hidden | None = None
 
     def given_after(self, earlier: list[Message] | Hidden | None = None) -> list[Message] | Hidden:
         """Its input. `earlier` is one that it likely continues, and only saves looking for that."""
-        if self._given is None:
-            self._given = read_input(self.attributes.get(names.INPUT_MESSAGES), earlier)
-        return self._given
+        if self.known_input is None:
+            self.known_input = read_input(self.attributes.get(names.INPUT_MESSAGES), earlier)
+        return self.known_input
 
     @property
     def given(self) -> list[Message] | Hidden:
-        return self._given or self.given_after()
+        return self.known_input or self.given_after()
 
     @property
     def node(self) -> "Node":

@@ -2,12 +2,14 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tracegrade.common.garbage import expect_lasting
 from tracegrade.conversations.places import place_of
+from tracegrade_collector.recent import RecentSpans
 from tracegrade_graders import Run
+from tracegrade_graders.runs.folding import fold
 from tracegrade_store.verdicts.known_turns import KnownTurns
 from tracegrade_store.verdicts.run_states import RunState
 from tracegrade_store.verdicts.turns import Place
@@ -34,8 +36,8 @@ class Loaded(NamedTuple):
 class TurnCache:
     """For one thread of the process, since grading changes the runs."""
 
-    def __init__(self, known: KnownTurns | None = None) -> None:
-        self.known = known
+    def __init__(self, known: KnownTurns | None = None, recent: RecentSpans | None = None) -> None:
+        self.known, self._recent = known, recent
         self._entries: OrderedDict[str, tuple[Loaded, float]] = OrderedDict()
         self._size = 0
         self.states: dict[str, RunState] = {}
@@ -48,6 +50,15 @@ class TurnCache:
             if (loaded.place, loaded.spans, loaded.trace_ids) == (state.turn.place, state.turn.spans, state.trace_ids):
                 return loaded
         return None
+
+    def keep(self, turns: Sequence[Loaded]) -> None:
+        """In the order of their threads."""
+        folded = {trace_id for each in turns if fold(each.run) for trace_id in each.trace_ids}
+        if self._recent:
+            self._recent.forget(folded)
+        for each in reversed(turns):
+            self.put(each)
+        self.trim()
 
     def put(self, loaded: Loaded) -> None:
         """Put a thread's last turn first: it then goes first, and a turn's reading holds on to those before it."""

@@ -68,12 +68,10 @@ class Joiner:
 
     def release(self) -> None:
         """Hands the turns to the cache. They no longer hold each other, so that each can be freed."""
-        for each in reversed(self._used):
+        for each in self._used:
             each.run.thread = ()
-            if self._cache and not each.run.apart:
-                self._cache.put(each)
         if self._cache:
-            self._cache.trim()
+            self._cache.keep([each for each in self._used if not each.run.apart])
 
     def _sizes(self, states: list[RunState]) -> Sizes:
         return trace_sizes(self._db, [trace for state in states for trace in state.trace_ids])

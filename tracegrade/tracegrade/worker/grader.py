@@ -66,7 +66,7 @@ class Grader:
         self._db, self._rulebook, self._settings = db, rulebook, settings
         self._writer, self._questions, self._requests = writer, questions, requests
         self._editions = Editions(db, settings, rulebook)
-        self.cache, self._recent, self.retries = TurnCache(writer.known_turns), recent, Retries()
+        self.cache, self._recent, self.retries = TurnCache(writer.known_turns, recent), recent, Retries()
         self._watches = Watches()
         self._writing = threading.Lock()
 

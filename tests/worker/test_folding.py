@@ -1,0 +1,68 @@
+"""The cache keeps one copy of a chat's history, which must never show in a verdict."""
+
+import asyncio
+import json
+import random
+from copy import deepcopy
+
+import pytest
+
+from support.chat_builder import Chat
+from support.chats import check, from_file, pay, stored
+from support.otlp import REDACTOR
+from support.runs import SHOP, to_otlp_json
+from support.stores import graded
+from tracegrade_collector.collector import Collector
+from tracegrade_collector.otlp import decode_json
+from tracegrade_graders import assemble, grade
+from tracegrade_graders.runs.folding import fold, unfold
+
+INPUT = "gen_ai.input.messages"
+
+
+def chat_of_four():
+    chat = Chat()
+    for number, story in enumerate((check, None, pay, pay)):
+        chat.say(f"Pay invoice I-1, as I said {number} times. Grüße!", story)
+    return chat
+
+
+def collect(db, worker, spans):
+    async def send():
+        collector = Collector(db, REDACTOR, recent=worker.recent)
+        await collector.start()
+        await collector.export(decode_json(json.dumps(to_otlp_json(spans))).SerializeToString())
+        await collector.stop()
+
+    asyncio.run(send())
+    graded(db, worker)
+
+
+def test_a_history_that_a_later_one_repeats_is_dropped_and_comes_back_whole():
+    spans = chat_of_four().spans
+    sent = deepcopy(spans)
+    runs = assemble(spans)
+    before = [each.verdict for each in grade(runs, SHOP)]
+    assert all(map(fold, runs))
+    is_text = [
+        [isinstance(node.attributes[INPUT], str) for node in run.nodes if node.kind == "decision"] for run in runs
+    ]
+    assert (is_text[0], is_text[-1]) == ([False, False], [False, True])
+    for run in runs:
+        unfold(run)
+    assert spans == sent
+    for run in runs:
+        fold(run)
+    assert [each.verdict for each in grade(runs, SHOP)] == before
+    assert spans == sent
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_late_spans_and_turns_of_a_folded_chat_end_as_in_a_file(database, seed):
+    runs, worker = chat_of_four().runs, graded(database)
+    pieces = [piece for run in runs for piece in (run.spans[1:], run.spans[:1])]
+    if seed:
+        random.Random(seed).shuffle(pieces)
+    for piece in pieces:
+        collect(database, worker, piece)
+    assert stored(database) == from_file(runs)
