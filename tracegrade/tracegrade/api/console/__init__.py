@@ -6,7 +6,10 @@ from fastapi import APIRouter, Depends, HTTPException, Response
 
 from tracegrade.access.callers import anyone
 
-PAGES = ("/", "/runs", "/run", "/blast-radius", "/unreconciled", "/sql", "/alerts", "/review", "/report")
+PAGES = (
+    *("/", "/runs", "/run", "/conversation", "/blast-radius", "/unreconciled", "/alerts", "/rules"),
+    *("/review", "/calibration", "/report", "/compare", "/sql"),
+)
 _TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml", "html": "text/html"}
 _HEADERS = {
     "Content-Security-Policy": (

@@ -3,6 +3,9 @@
 import { alerts } from "./alerts.js";
 import { get, keepKey } from "./api.js";
 import { blastRadius } from "./blast-radius.js";
+import { calibration } from "./calibration.js";
+import { compare } from "./compare.js";
+import { conversation } from "./conversation.js";
 import { fill, h, toast } from "./dom.js";
 import { unreconciled } from "./effects.js";
 import { overview } from "./overview.js";
@@ -10,6 +13,7 @@ import { button, muted, problem } from "./parts.js";
 import { go, href } from "./places.js";
 import { report } from "./report.js";
 import { review } from "./review.js";
+import { rules } from "./rules.js";
 import { run } from "./run.js";
 import { runs } from "./runs.js";
 import { signIn } from "./sign-in.js";
@@ -20,11 +24,15 @@ const PAGES = {
   "/": { title: "Overview", draw: overview },
   "/runs": { title: "Runs", draw: runs },
   "/run": { title: "Run", draw: run, under: "/runs" },
+  "/conversation": { title: "Conversation", draw: conversation, under: "/runs" },
   "/blast-radius": { title: "Blast radius", draw: blastRadius },
   "/unreconciled": { title: "Unreconciled", draw: unreconciled },
   "/alerts": { title: "Alerts", draw: alerts, spansTenants: true },
+  "/rules": { title: "Rules", draw: rules },
   "/review": { title: "Review", draw: review },
+  "/calibration": { title: "Calibration", draw: calibration },
   "/report": { title: "Report", draw: report },
+  "/compare": { title: "Compare", draw: compare },
   "/sql": { title: "SQL", draw: sql },
 };
 const THEME = "tracegrade.theme";

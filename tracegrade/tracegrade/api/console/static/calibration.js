@@ -1,0 +1,3 @@
+import { heading } from "./parts.js";
+
+export const calibration = async () => ({ content: heading("Calibration") });

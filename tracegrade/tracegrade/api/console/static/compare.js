@@ -1,0 +1,3 @@
+import { heading } from "./parts.js";
+
+export const compare = async () => ({ content: heading("Compare") });

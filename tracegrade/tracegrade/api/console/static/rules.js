@@ -1,0 +1,3 @@
+import { heading } from "./parts.js";
+
+export const rules = async () => ({ content: heading("Rules") });
