@@ -11,7 +11,7 @@ from typing import get_args
 from pydantic import AliasChoices, BaseModel
 
 from tracegrade.common.errors import UserError
-from tracegrade.common.spreadsheet import csv_cell
+from tracegrade.common.spreadsheet import unguarded
 from tracegrade.common.terminal import warn
 from tracegrade.rules.documents import Document, read_documents, read_text
 from tracegrade.rules.records import Model, validated
@@ -119,7 +119,7 @@ def _table(
     try:
         header = [cell.strip() for cell in next(reader)]
         for row in reader:
-            cells, document = [_unguarded(cell.strip()) for cell in row], Document(file, above + reader.line_num)
+            cells, document = [unguarded(cell.strip()) for cell in row], Document(file, above + reader.line_num)
             if not any(cells) or cells == header:
                 continue
             # `1,20` without quotes moves each later cell on by one, and may push out only an empty one.
@@ -130,8 +130,3 @@ def _table(
             yield document, list(zip(header, cells, strict=False))
     except csv.Error as error:
         raise UserError(f"{file}:{above + reader.line_num}: bad CSV: {error}", "check its quotes") from None
-
-
-def _unguarded(cell: str) -> str:
-    """Our own downloads put an apostrophe before what a spreadsheet would run as a formula."""
-    return cell[1:] if csv_cell(cell[1:]) == cell else cell
