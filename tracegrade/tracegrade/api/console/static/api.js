@@ -17,6 +17,16 @@ export function keepKey(key, isRemembered) {
   if (key) (isRemembered ? localStorage : sessionStorage).setItem(KEY, key);
 }
 
+// The API's errors are clauses, for programs to quote.
+function sentence(clause) {
+  const text = clause
+    .replace(/^expected JSON of the form .*?; /, "")
+    .replace(/^no such/, "there is no such")
+    .replace(/^([a-z_]+): (.)/, (_, name, first) => `the value of “${name}” cannot be used: ${first.toLowerCase()}`)
+    .replace(/^[a-z](?=[a-z]*[ ,])/, (first) => first.toUpperCase());
+  return /[.?!]$/.test(text) ? text : `${text}.`;
+}
+
 async function send(route, parameters, body) {
   const key = sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
   const headers = { ...(key && { Authorization: `Bearer ${key}` }), ...(body && { "Content-Type": "application/json" }) };
@@ -26,7 +36,8 @@ async function send(route, parameters, body) {
   });
   if (reply.ok) return reply;
   const answer = await reply.json().catch(() => ({}));
-  throw new Refusal(reply.status, answer.detail ?? `The service answered HTTP ${reply.status}.`);
+  if (reply.status === 401 && route !== "caller") dispatchEvent(new Event("keyrefused"));
+  throw new Refusal(reply.status, sentence(typeof answer.detail === "string" ? answer.detail : `the service answered HTTP ${reply.status}`));
 }
 
 // An integer that a double would round stays as its digits.
@@ -35,6 +46,12 @@ function exact(_, value, context) {
 }
 
 export const get = async (route, parameters) => (await send(route, parameters)).json();
+
+export async function getPage(route, parameters) {
+  const reply = await send(route, parameters);
+  return { rows: await reply.json(), next: reply.headers.get("Next-Cursor") };
+}
+
 export const post = async (route, body) => JSON.parse(await (await send(route, {}, body)).text(), exact);
 
 export async function download(route, parameters, body) {

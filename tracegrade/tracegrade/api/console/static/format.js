@@ -3,6 +3,9 @@
 import { h } from "./dom.js";
 
 export const number = (value) => value.toLocaleString("en-US");
+// Cents at least, and four significant digits of a small amount.
+export const money = (value) =>
+  value.toLocaleString("en-US", Math.abs(value) < 1 && value ? { maximumSignificantDigits: 4 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 }).replace(/\.\d$/, "$&0");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const utc = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ");

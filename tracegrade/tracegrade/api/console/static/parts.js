@@ -3,6 +3,7 @@
 import { fill, h, toast } from "./dom.js";
 import { words } from "./format.js";
 import { changed, current } from "./places.js";
+import { keepOpenRows, progressIn, restore } from "./progress.js";
 
 const SIGNS = {
   PASS: ["good", "✓"],
@@ -22,6 +23,7 @@ const SIGNS = {
   delivered: ["good", "✓"],
   waiting: ["open", "…"],
   "given up": ["bad", "✕"],
+  undeliverable: ["bad", "✕"],
 };
 
 export function badge(state, label = words(state)) {
@@ -83,16 +85,20 @@ export function copier(text, label = "Copy") {
   return navigator.clipboard && button(label, copy, { class: "small" });
 }
 
-// Draws again only when the data has changed, and gives the focus back, so that a live page can be read and used.
+// Draws again only when the data has changed, and keeps what the reader was doing, so that a live page can be used.
 export function redrawn(container, load, draw) {
   let shown;
+  let [asked, answered] = [0, 0];
   return async () => {
+    const request = ++asked;
     const data = await load();
     const text = JSON.stringify(data);
-    const focused = container.contains(document.activeElement) && document.activeElement;
-    if (text === shown || (focused && focused.matches("input, select, textarea"))) return;
-    shown = text;
+    if (request < answered || text === shown) return;
+    [answered, shown] = [request, text];
+    const progress = container.isConnected && progressIn(container);
     fill(container, draw(data));
-    if (focused) [...container.querySelectorAll("a")].find((each) => each.href === focused.href)?.focus();
+    if (!progress) return;
+    keepOpenRows(container, progress);
+    restore(container, progress);
   };
 }

@@ -8,7 +8,7 @@ export function href(path, parameters = {}) {
 
 export const current = () => Object.fromEntries(new URLSearchParams(location.search));
 export const changed = (changes) => href(location.pathname, { ...current(), cursor: null, ...changes });
-export const remember = (changes) => history.replaceState(null, "", changed(changes));
+export const remember = (changes) => history.replaceState(history.state, "", changed(changes));
 
 export function go(url) {
   history.pushState(null, "", url);
