@@ -28,9 +28,12 @@ def follow_suggestions(output):
 
 def test_outside_a_terminal_it_prints_the_verdicts_and_exits(tmp_path):
     environment = os.environ | {"TRACEGRADE_ROLES": "api"}  # would stop all grading if the demo heeded it
-    command = [SCRIPT, "demo", "--data", tmp_path / "my data"]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [SCRIPT, "demo", "--data", tmp_path / "my data", "--http-port", str(port), "--grpc-port", "0"]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=90)
     assert (done.returncode, verdicts_in(done.stdout), done.stderr) == (0, VERDICTS, "")
+    assert f"127.0.0.1:{port}/v1/traces" in done.stdout
     for code in ("authority.approval_missing", "recovery.retry_without_reconcile", "evidence.steps_missing"):
         assert code in done.stdout
     assert re.findall(r"task chat  (\w+)", done.stdout) == ["completed", "suspended", "completed"]

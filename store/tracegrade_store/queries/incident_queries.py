@@ -8,7 +8,16 @@ from pydantic import BaseModel
 
 from tracegrade_store.engine.database import Database
 
-PUBLIC_TABLES = ("runs", "verdicts", "findings", "tried_rules", "steps", "otel_traces", "rejected_spans")
+PUBLIC_TABLES = (
+    "runs",
+    "verdicts",
+    "findings",
+    "tried_rules",
+    "steps",
+    "conversations",
+    "otel_traces",
+    "rejected_spans",
+)
 _RECENT = "received_at > now() - toIntervalHour({hours})"
 
 
@@ -71,7 +80,8 @@ _ALL = (
         """
         SELECT started_at, name, status, receipt, record_id, arguments, tenant_id, run_id
         FROM steps
-        WHERE idempotency_key = {key} AND run_id IN (SELECT run_id FROM run_ids WHERE has(ids, {key}))
+        WHERE idempotency_key != '' AND idempotency_key = {key}
+            AND run_id IN (SELECT run_id FROM run_ids WHERE has(ids, {key}))
         ORDER BY started_at
         """,
         key="",

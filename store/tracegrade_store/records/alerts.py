@@ -9,6 +9,7 @@ from tracegrade_store.engine.database import Database
 from tracegrade_store.verdicts.identity import ANCHOR, anchors_of, owners, owners_of
 
 HOLD_NS = 30 * 86400 * 10**9  # shorter than an alert is kept, or old runs would look unreported
+_NEWEST = 2**63 - 1, ""
 
 
 class AlertedRun(NamedTuple):
@@ -108,10 +109,24 @@ def add_alert(db: Database, alert: Alert) -> None:
     db.insert("alerts", [alert], Alert._fields)
 
 
-def alerts_since(db: Database, since_ns: int, limit: int) -> list[Alert]:
-    """Newest first."""
-    query = f"SELECT {', '.join(Alert._fields)} FROM alerts FINAL WHERE raised_ns > {{since:Int64}}"
-    return [Alert(*row) for row in db.rows(f"{query} ORDER BY raised_ns DESC LIMIT {limit}", {"since": since_ns})]
+def alerts_since(db: Database, since_ns: int, limit: int, before: tuple[int, str] = _NEWEST) -> list[Alert]:
+    """Newest first. `before` is the time and the id of an alert."""
+    return _alerts(db, "true", since_ns, limit, before)
+
+
+def failed_alerts(db: Database, since_ns: int, limit: int, before: tuple[int, str] = _NEWEST) -> list[Alert]:
+    """Likewise, those that one of their destinations lacks after a try."""
+    failed = "SELECT alert_id, destination FROM alert_deliveries FINAL WHERE error != '' AND tried_ns > {since:Int64}"
+    return _alerts(db, f"arrayExists(name -> (id, name) IN ({failed}), destinations)", since_ns, limit, before)
+
+
+def _alerts(db: Database, condition: str, since_ns: int, limit: int, before: tuple[int, str]) -> list[Alert]:
+    rows = db.rows(
+        f"SELECT {', '.join(Alert._fields)} FROM alerts FINAL WHERE raised_ns > {{since:Int64}} AND {condition}"
+        f" AND (raised_ns, id) < ({{at:Int64}}, {{id:String}}) ORDER BY raised_ns DESC, id DESC LIMIT {limit}",
+        {"since": since_ns, "at": before[0], "id": before[1]},
+    )
+    return [Alert(*row) for row in rows]
 
 
 def coverage_of(db: Database, alerts: Sequence[Alert], most: int) -> dict[str, Coverage]:

@@ -63,7 +63,7 @@ class Canary:
     def __init__(self, db: Database, settings: Settings, conditions: list[StopCondition]) -> None:
         self._db, self._feed = db, Feed(db, stops.FEED)
         self._conditions = {digest("stop", condition.id): condition for condition in conditions}
-        self._destinations = [each.label for each in settings.alerts if each.about is None or "stop" in each.about]
+        self._destinations = [each.label for each in settings.alerts if each.takes("stop")]
         self._unchecked = set(self._conditions)
 
     def __call__(self) -> None:

@@ -19,11 +19,14 @@ log = logging.getLogger(__name__)
 PATIENCE_NS = 24 * 3600 * 10**9
 LONGEST_PAUSE_SECONDS, TIMEOUT_SECONDS = 300, 10
 MOST_ALERTS, MOST_A_ROUND = 100_000, 5
+NO_DESTINATION = "the settings have no destination of this name"
 
 
 def state_of(alert: Alert, delivery: Delivery) -> str:
     if delivery.is_done:
         return "delivered"
+    if delivery.error == NO_DESTINATION:
+        return "undeliverable"
     return "waiting" if time.time_ns() < alert.raised_ns + PATIENCE_NS else "given up"
 
 

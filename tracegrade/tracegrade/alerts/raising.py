@@ -94,7 +94,7 @@ class Watch:
     def _raise(self, kind: Kind, subject: str, figures: dict[str, float]) -> None:
         """Two workers that raise it at once give it one id."""
         after_ns, now_ns = self._raised.get(subject, 0), time.time_ns()
-        destinations = [each.label for each in self._settings.alerts if each.about is None or kind in each.about]
+        destinations = [each.label for each in self._settings.alerts if each.takes(kind)]
         alert_id = digest(self._feed.began_ns, subject, after_ns)
         alerts.add_alert(self._db, Alert(alert_id, kind, subject, after_ns, now_ns, figures, destinations))
         self._raised[subject] = now_ns

@@ -1,5 +1,6 @@
 """The routes for read-only SQL."""
 
+from itertools import islice
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
@@ -14,6 +15,9 @@ from tracegrade.api.downloads import table_response
 from tracegrade_store.engine.database import Database
 from tracegrade_store.queries.incident_queries import QUERIES, IncidentQuery, public_columns
 from tracegrade_store.queries.sql import QueryLimits, QueryRefused, QueryResult, run_query
+from tracegrade_store.verdicts.reading import summaries_of
+
+_SAMPLED_ROWS, _SAMPLED_COLUMNS, _SAMPLED_VALUES, _LONGEST_ID = 1000, 100, 5, 500
 
 
 class SqlQuery(BaseModel):
@@ -23,6 +27,20 @@ class SqlQuery(BaseModel):
 class SqlResult(BaseModel):
     columns: list[str]
     rows: list[list[Any]]
+    run_id_columns: list[int] | None = None
+    """With `links=true`: the positions of those that hold run ids, or lists of them."""
+
+
+def run_id_columns(db: Database, result: QueryResult, tenant: str | None) -> list[int]:
+    """By their values, since a query can give a column any name."""
+    samples = []
+    for column in islice(zip(*result.rows[:_SAMPLED_ROWS], strict=True), _SAMPLED_COLUMNS):
+        items = (item for value in column for item in (value if isinstance(value, list) else [value]))
+        texts = dict.fromkeys(item for item in items if isinstance(item, str) and 0 < len(item) <= _LONGEST_ID)
+        samples.append(set(islice(texts, _SAMPLED_VALUES)))
+    asked = set[str]().union(*samples)
+    known = {run.run_id for run in summaries_of(db, asked) if tenant in (None, run.tenant_id)} if asked else set()
+    return [place for place, sample in enumerate(samples) if 2 * len(sample & known) > len(sample)]
 
 
 def router(db: Database, limits: QueryLimits) -> APIRouter:
@@ -35,11 +53,14 @@ def router(db: Database, limits: QueryLimits) -> APIRouter:
         except QueryRefused as error:
             raise HTTPException(400, str(error)) from None
 
-    @routes.post("/sql", openapi_extra=described(SqlQuery))
-    async def sql(caller: Reader, request: Request) -> SqlResult:
+    @routes.post("/sql", openapi_extra=described(SqlQuery), response_model_exclude_unset=True)
+    async def sql(caller: Reader, request: Request, links: bool = False) -> SqlResult:
         """Runs one SELECT."""
         result = await answer(caller, request)
-        return SqlResult.model_construct(columns=result.columns, rows=result.rows)
+        shown = SqlResult.model_construct(columns=result.columns, rows=result.rows)
+        if links:
+            shown.run_id_columns = await run_in_threadpool(run_id_columns, db, result, caller.tenant or None)
+        return shown
 
     @routes.post("/sql.csv", openapi_extra=described(SqlQuery), response_class=StreamingResponse)
     async def sql_as_csv(caller: Reader, request: Request) -> StreamingResponse:

@@ -33,6 +33,12 @@ def demo(
     history: Annotated[
         bool | None, typer.Option(help="Add a made-up day with an incident.", show_default="in a terminal")
     ] = None,
+    http_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="For the console.", show_default="4318, or any free one")
+    ] = None,
+    grpc_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="For OTLP/gRPC.", show_default="4317, or any free one")
+    ] = None,
 ) -> None:
     """Start the service, send it five runs and a chat of an example agent, and print their verdicts."""
     from tracegrade.acceptance.verdict_text import print_verdict
@@ -42,7 +48,8 @@ def demo(
     from tracegrade.server.service import running, stop_signal
 
     with stop_signal() as stop, TemporaryDirectory(prefix="tracegrade-demo-") as scratch, ExitStack() as stack:
-        settings = _settings(data.expanduser() if data else Path(scratch, "data"), POLICY.parent)
+        folder = data.expanduser() if data else Path(scratch, "data")
+        settings = _settings(folder, POLICY.parent, {"http_port": http_port, "grpc_port": grpc_port})
         if has_history := sys.stdout.isatty() if history is None else history:
             _add_history(settings)
         service = stack.enter_context(running(settings))
@@ -71,11 +78,11 @@ def demo(
             console.print("\nTo explore these runs, start the demo in a terminal or give it --data DIR.")
 
 
-def _settings(folder: Path, policy: Path) -> Settings:
+def _settings(folder: Path, policy: Path, ports: dict[str, int | None]) -> Settings:
     """Built without the user's own settings, which may name a production store."""
     settings = Settings.model_construct(data=folder, policy=policy, settle=SETTLE_SECONDS)
-    ports = {"http_port": settings.http_port, "grpc_port": settings.grpc_port}
-    return settings.model_copy(update={name: 0 for name, port in ports.items() if not _is_free(settings.host, port)})
+    taken = {name: 0 for name in ports if not _is_free(settings.host, getattr(settings, name))}
+    return settings.model_copy(update=taken | {name: port for name, port in ports.items() if port is not None})
 
 
 def _add_history(settings: Settings) -> None:

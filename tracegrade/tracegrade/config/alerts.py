@@ -36,6 +36,9 @@ class Destination(Strict):
     def label(self) -> str:
         return self.name or self.format
 
+    def takes(self, kind: str) -> bool:
+        return self.about is None or kind in self.about
+
     @property
     def signing_key(self) -> bytes:
         """Standard Webhooks' verifiers read a secret as base64, with or without its prefix and padding."""

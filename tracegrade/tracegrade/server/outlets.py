@@ -9,6 +9,7 @@ from tracegrade.alerts.canary import Canary, conditions_in
 from tracegrade.alerts.delivery import Courier
 from tracegrade.alerts.evaluations import Evaluations
 from tracegrade.alerts.raising import Watch
+from tracegrade.alerts.stranded import Stranded
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
 from tracegrade.review.sampling import Sampler
@@ -56,6 +57,7 @@ def outlets_of(db: Database, settings: Settings, worker: Worker, rulebook: Calla
         yield Outlet("model grader", partial(Sampler, db, settings, settings.model_grader, rulebook), worker)
     if settings.alerts:
         yield Outlet("alerts", partial(Watch, db, settings), worker)
+    yield Outlet("stranded alerts", partial(Stranded, db, settings), worker)
     for destination in settings.alerts:
         yield Outlet(f"alerts to {destination.label}", partial(Courier, db, destination, settings.public_url), worker)
     if settings.evaluations_url:

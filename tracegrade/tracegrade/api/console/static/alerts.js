@@ -1,13 +1,15 @@
-import { get } from "./api.js";
+import { get, getPage } from "./api.js";
 import { h } from "./dom.js";
 import { counted, when } from "./format.js";
-import { badge, clipped, heading, link, mono, muted, primary, redrawn, table } from "./parts.js";
+import { badge, clipped, heading, link, mono, muted, pager, primary, redrawn, table } from "./parts.js";
+import { changed, current } from "./places.js";
 import { stopCards } from "./stops.js";
 
 export async function alerts(caller) {
-  const body = h("section.card");
+  const { cursor, undelivered } = current();
+  const body = h("section.card", { "aria-label": "Alerts" });
   const delivery = ({ destination, state, attempts, error }) =>
-    h("div.inline", {}, badge(state), destination, error && muted(`${error}, ${counted(attempts, "attempt")}`));
+    h("div.inline", {}, badge(state), destination, error && muted(state === "undeliverable" ? error : `${error}, ${counted(attempts, "attempt")}`));
   const columns = [
     ["Raised, UTC", (alert) => when(alert.raised_at)],
     ["Kind", (alert) => badge(alert.kind === "inconclusive" ? "gap" : "critical", alert.kind)],
@@ -19,9 +21,14 @@ export async function alerts(caller) {
   ];
   const nothing = ["No alert has been raised. They need a destination, under ", mono("alerts"), " in ", mono("tracegrade.yaml"), "."];
   const stops = h("div.stack");
-  const drawAlerts = redrawn(body, () => get("alerts"), (found) => table(columns, found, nothing));
+  const drawAlerts = redrawn(body, () => getPage("alerts", { cursor, undelivered }), ({ rows, next }) => [
+    table(columns, rows, undelivered || cursor ? "There are none." : nothing),
+    pager(next),
+  ]);
+  const tab = (label, value) => h("a", { href: changed({ undelivered: value }), "aria-current": Boolean(value) === Boolean(undelivered) && "true" }, label);
+  const tabs = h("nav.segments", { "aria-label": "Delivery" }, tab("All", null), tab("Not delivered", "true"));
   const drawStops = redrawn(stops, () => get("stops"), (found) => stopCards(found, caller, drawStops));
   const refresh = () => Promise.all([drawStops(), drawAlerts()]);
   await refresh();
-  return { content: [heading("Alerts"), stops, body], refresh };
+  return { content: [heading("Alerts", tabs), stops, body], refresh };
 }

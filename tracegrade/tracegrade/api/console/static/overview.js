@@ -2,8 +2,8 @@ import { get } from "./api.js";
 import { legend, shareBar, timeChart, total, VERDICTS } from "./charts.js";
 import { h } from "./dom.js";
 import { chosen, filterBar, rangePicker } from "./filters.js";
-import { ago, duration, number, percent } from "./format.js";
-import { badge, card, clipped, copier, figure, heading, link, mono, orNone, primary, problem, redrawn, table, withWaived } from "./parts.js";
+import { ago, counted, duration, number, percent, utc } from "./format.js";
+import { badge, card, clipped, copier, empty, figure, heading, link, mono, orNone, primary, redrawn, table, withWaived } from "./parts.js";
 import { blastUrl, changed, href } from "./places.js";
 
 const USUAL_RANGE = "24h";
@@ -12,26 +12,36 @@ export async function overview(caller) {
   const filters = chosen(USUAL_RANGE);
   const body = h("div.stack");
   const load = async () => {
-    const [counts, { worker, rules }] = await Promise.all([get("overview", filters), get("status")]);
+    const [counts, { worker, rules }, attention] = await Promise.all([get("overview", filters), get("status"), get("attention")]);
     const lag = worker && Math.floor(worker.lag_seconds / 2) * 2;
-    return { counts, worker: worker && { ...worker, lag_seconds: lag }, rules };
+    return { counts, worker: worker && { ...worker, lag_seconds: lag }, rules, attention };
   };
   const controls = rangePicker(USUAL_RANGE);
   const bar = filterBar();
   const refresh = redrawn(body, load, (data) => {
     bar.hidden = !data.counts.has_runs;
-    return [troubles(data), data.counts.has_runs ? traffic(data, filters) : connecting(data.rules, caller)];
+    return [troubles(data, caller), data.counts.has_runs ? traffic(data, filters) : connecting(data.rules, caller)];
   });
   await refresh();
   return { content: [heading("Overview", controls), bar, body], refresh };
 }
 
-function troubles({ worker, rules }) {
-  const messages = [
-    worker?.error && `Grading has stopped: ${worker.error}`,
-    rules.error && `The last good rules are still in force: ${rules.error}`,
+function troubles({ counts, worker, rules, attention }, caller) {
+  const trouble = (text, label, url) => h("p.problem", { role: "alert" }, text, url && [" ", link(url, label)]);
+  const stop = ({ condition, text, agent, tools, stopped_at }) => {
+    const what = `Stopped since ${utc(stopped_at)} UTC: gateways refuse ${tools.join(", ")}${agent && ` to ${agent}`}. The condition “${condition}” was breached: ${text}.`;
+    return caller.tenant ? trouble(`${what} A reviewer of all tenants can resume it.`) : trouble(what, "Reconcile and resume", "/alerts");
+  };
+  const failing = ({ destination, alerts, error }) =>
+    trouble(`${counted(alerts, "alert")} could not be delivered to ${destination}: ${error}.`, "See which", "/alerts?undelivered=true");
+  return [
+    worker?.error && trouble(`Grading has stopped: ${worker.error}`),
+    rules.error && trouble(`The last good rules are still in force: ${rules.error}`),
+    attention.stops.map(stop),
+    attention.failing.map(failing),
+    attention.has_undelivered && caller.tenant && trouble("Alerts cannot be delivered, so a failure may go unannounced. Tell whoever runs this service."),
+    counts.has_runs && !rules.policies.length && h("p.notice", {}, "No policy is loaded, so no run can pass. ", link("/rules", "Draft one")),
   ];
-  return messages.map((message) => message && problem({ message }));
 }
 
 function traffic({ counts, worker }, filters) {
@@ -41,6 +51,7 @@ function traffic({ counts, worker }, filters) {
     figure(badge(label), number(totals[key]), `${percent(totals[key], total(totals))} of runs`, runsUrl({ status: label }));
   const lag = worker && (worker.lag_seconds < 2 ? "under 2 s" : duration(worker.lag_seconds * 1000));
   const backlog = typeof worker?.backlog === "boolean" ? (worker.backlog ? "some" : "none") : worker?.backlog;
+  const rest = (...lists) => lists.some((list) => counts.more?.[list]) && empty("There are more. Narrow the time or add a filter to see them.");
   const codes = (rows, nothing) =>
     table(
       [
@@ -53,21 +64,16 @@ function traffic({ counts, worker }, filters) {
       rows,
       nothing,
     );
-  const groups = (title, rows, keys) =>
-    card(
-      `By ${title.toLowerCase()}`,
-      table(
-        [
-          [title, (row) => groupLink(row, keys), "wide"],
-          ["Runs", (row) => number(total(row)), "number"],
-          ["Fail", (row) => percent(row.failed, total(row)), "number"],
-          ["Inconcl.", (row) => percent(row.inconclusive, total(row)), "number"],
-          ["", (row) => shareBar(row)],
-        ],
-        rows,
-        "No runs in this range.",
-      ),
-    );
+  const groups = (title, list, keys) => {
+    const columns = [
+      [title, (row) => groupLink(row, keys), "wide"],
+      ["Runs", (row) => number(total(row)), "number"],
+      ["Fail", (row) => percent(row.failed, total(row)), "number"],
+      ["Inconcl.", (row) => percent(row.inconclusive, total(row)), "number"],
+      ["", (row) => shareBar(row)],
+    ];
+    return card(`By ${title.toLowerCase()}`, [table(columns, counts[list], "No runs in this range."), rest(list)]);
+  };
   return [
     h(
       "div.figures",
@@ -80,15 +86,15 @@ function traffic({ counts, worker }, filters) {
     h(
       "div.columns.capped",
       {},
-      card("Top findings", codes(withWaived(counts), "No findings in this range.")),
-      card("Top gaps", codes(counts.gaps, "No evidence is missing in this range.")),
+      card("Top findings", [codes(withWaived(counts), "No findings in this range."), rest("findings", "waived")]),
+      card("Top gaps", [codes(counts.gaps, "No evidence is missing in this range."), rest("gaps")]),
     ),
     h(
       "div.columns.capped",
       {},
-      groups("Agent", counts.agents, ["agent"]),
-      groups("Version", counts.versions, ["agent", "agent_version"]),
-      groups("Tenant", counts.tenants, ["tenant_id"]),
+      groups("Agent", "agents", ["agent"]),
+      groups("Version", "versions", ["agent", "agent_version"]),
+      groups("Tenant", "tenants", ["tenant_id"]),
     ),
   ];
 }

@@ -2,7 +2,7 @@ import { download, get, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { counted, duration, number } from "./format.js";
 import { button, card, empty, heading, link, muted, problem, table } from "./parts.js";
-import { current, go, href, remember, runUrl } from "./places.js";
+import { current, go, href, runUrl } from "./places.js";
 
 const MOST_SHOWN = 1000;
 const FIRST_QUERY = "SELECT status, count() AS runs\nFROM runs\nGROUP BY status\nORDER BY runs DESC";
@@ -24,29 +24,36 @@ export async function sql() {
     const text = editor.value;
     const [request, began] = [++asked, performance.now()];
     fill(result, empty("Running…"));
-    const shown = await post("sql", { query: text }).then((rows) => answer(rows, text, performance.now() - began), problem);
+    const shown = await post("sql?links=true", { query: text }).then((rows) => answer(rows, text, performance.now() - began), problem);
     if (request === asked) fill(result, shown);
   }
+  // A ready query is filled in from its fields, until its text is edited.
+  const form = picked ? parameters(picked, submit) : null;
+  const isEdited = () => editor.value !== picked?.sql;
+  editor.addEventListener("input", () => form?.toggleAttribute("hidden", isEdited()));
   function submit() {
-    if (editor.value !== picked?.sql) {
-      history.replaceState(null, "", "/sql");
-      remember({ query: editor.value });
-    }
+    const typed = isEdited() ? null : [...new FormData(form)].map(([key, value]) => [key, value.trim()]);
+    if (typed?.some(([key, value]) => value !== picked.parameters[key])) return refill(Object.fromEntries(typed));
+    if (!typed) history.replaceState(history.state, "", href("/sql", { query: editor.value }));
     execute();
   }
+  const refill = (typed) =>
+    get(`queries/${picked.name}`, typed).then(() => go(href("/sql", { ready, ...typed })), (error) => fill(result, problem(error)));
   const insert = (text) => () => {
     editor.setRangeText(text, editor.selectionStart, editor.selectionEnd, "end");
+    editor.dispatchEvent(new Event("input"));
     editor.focus();
   };
-  editor.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit());
-  execute();
+  for (const each of [editor, form]) each?.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit());
+  if (picked?.parameters.key === "") fill(result, empty("Type a key, and press Run."));
+  else execute();
 
   const choice = ({ name, title }) => h("a", { href: href("/sql", { ready: name }), "aria-current": name === ready && "true", title }, label(name));
   const column = ([name, type]) => button([h("span.mono", {}, name), muted(plainType(type))], insert(name), { title: type });
   const schema = Object.entries(tables).map(([name, columns]) =>
     h("details", {}, h("summary.mono", {}, name), h("div.menu", {}, Object.entries(columns).map(column))),
   );
-  const tools = [picked && parameters(picked), muted("Ctrl+Enter"), button("Run", submit, { class: "strong" })];
+  const tools = [form, muted("Ctrl+Enter"), button("Run", submit, { class: "strong" })];
   return {
     content: [
       heading("SQL"),
@@ -63,26 +70,28 @@ export async function sql() {
 const label = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("-", " ");
 const plainType = (type) => type.replace(/^(LowCardinality|Nullable)\(/, "").replace(/\W.*/, "");
 
-function parameters({ name, parameters: values }) {
-  const fields = Object.entries(values).map(([key, value]) => h("label.inline", {}, key, h("input", { name: key, value })));
-  const apply = (event) => {
+function parameters({ parameters: values }, submit) {
+  const fields = Object.entries(values).map(([key, value]) => h("label.inline", {}, key, h("input", { id: `parameter-${key}`, name: key, value })));
+  const onsubmit = (event) => {
     event.preventDefault();
-    go(href("/sql", { ready: name, ...Object.fromEntries(new FormData(event.target)) }));
+    submit();
   };
-  return h("form.inline", { onsubmit: apply }, fields, h("button", {}, "Apply"));
+  return h("form.inline", { onsubmit }, fields);
 }
 
-function answer({ columns, rows }, query, ms) {
-  const cell = (name, value) => {
+function answer({ columns, rows, run_id_columns }, query, ms) {
+  const cell = (index, value) => {
     if (value === null) return muted("NULL");
+    const hasRuns = run_id_columns.includes(index) || columns[index] === "run_id";
+    if (hasRuns && [value].flat().every((id) => typeof id === "string")) return h("span.ids", {}, [value].flat().map((id) => id && link(runUrl(id), id)));
     const text = typeof value === "string" ? value : JSON.stringify(value);
-    return name === "run_id" ? link(runUrl(text), text) : h("span", { title: text.length > 60 && text }, text);
+    return h("span", { title: text.length > 60 && text }, text);
   };
   const kind = (index) => (typeof rows[0]?.[index] === "number" ? "number" : null);
   const cut = rows.length > MOST_SHOWN ? `; the first ${number(MOST_SHOWN)} are shown` : "";
   const summary = muted(`${counted(rows.length, "row")} in ${duration(ms)}${cut}`);
   return [
     h("header", {}, summary, button("Export CSV", () => download("sql.csv", {}, { query }))),
-    table(columns.map((name, index) => [name, (row) => cell(name, row[index]), kind(index)]), rows.slice(0, MOST_SHOWN), "No rows."),
+    table(columns.map((name, index) => [name, (row) => cell(index, row[index]), kind(index)]), rows.slice(0, MOST_SHOWN), "No rows."),
   ];
 }

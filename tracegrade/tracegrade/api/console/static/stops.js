@@ -3,13 +3,16 @@
 import { post } from "./api.js";
 import { h, toast } from "./dom.js";
 import { effectTable, mayReview } from "./effects.js";
-import { counted, utc } from "./format.js";
+import { counted, number, utc } from "./format.js";
 import { badge, card, clipped, muted } from "./parts.js";
+
+const MOST_RUNS = 1000;
 
 export function stopCards(stops, caller, redraw) {
   return stops.map((stop) => {
     const effects = effectTable(stop.effects, caller, "Its runs wrote nothing.");
-    const facts = `${stop.text}. Breached by ${counted(stop.runs, "run")}, at ${utc(stop.stopped_at)} UTC.`;
+    const cut = stop.runs > MOST_RUNS ? ` The writes are those of the latest ${number(MOST_RUNS)}.` : "";
+    const facts = `${stop.text}. Breached by ${counted(stop.runs, "run")}, at ${utc(stop.stopped_at)} UTC.${cut}`;
     if (stop.resumed_at) {
       const who = `${stop.resumed_by || "Someone"} resumed ${stop.condition} at ${utc(stop.resumed_at)} UTC: ${stop.note}`;
       return h("details.card", {}, h("summary", {}, who), h("p.stop", {}, facts), effects);
@@ -24,7 +27,6 @@ function resumer(stop, caller, redraw) {
     event.preventDefault();
     try {
       await post("stops/resume", { id: stop.id, ...Object.fromEntries(new FormData(event.target)) });
-      document.activeElement.blur();
       await redraw();
     } catch (error) {
       toast(error.message);
@@ -32,8 +34,8 @@ function resumer(stop, caller, redraw) {
   };
   return h(
     "form.inline",
-    { onsubmit: submit },
-    !caller.name && h("input", { name: "by", "aria-label": "Your name", placeholder: "Your name", maxlength: 200 }),
+    { onsubmit: submit, "data-key": stop.id },
+    !caller.name && h("input", { name: "by", value: localStorage.getItem("tracegrade.reviewer"), "aria-label": "Your name", placeholder: "Your name", maxlength: 200 }),
     h("input", { name: "note", "aria-label": "Why it is safe", placeholder: "Why it is safe", required: true, maxlength: 2000 }),
     h("button", {}, "Resume"),
   );
