@@ -80,6 +80,11 @@ class RunFilter:
     after: Position | None = None
     condition: str | None = None
     """SQL that the store wrote, never a caller."""
+    outcome: str | None = None
+    waived: str | None = None
+    tried: str | None = None
+    tried_result: str | None = None
+    """Of the rule that `tried` names, or else of any tried rule."""
 
 
 HAS_CODE = "arrayExists((kind, code) -> kind != 'suspected' AND code = {code:String}, remarks.kind, remarks.code)"
@@ -95,6 +100,9 @@ _BY_TIME = {
 _BY_CONTENT = {
     "code": HAS_CODE,
     "suspected": "has(arrayZip(remarks.kind, remarks.code), ('suspected', {suspected:String}))",
+    "waived": "has(arrayZip(remarks.kind, remarks.code), ('waived', {waived:String}))",
+    "tried": "has(tried.code, {tried:String})",
+    "tried_result": "has(tried.result, {tried_result:String})",
     "unreconciled": (
         "state = 'published' AND arrayExists(span -> (run_id, span) NOT IN"
         f" (SELECT owner, span_id FROM {followed('reconciliations', 'span_id', 'is_reconciled', 'created_at')}"
@@ -109,8 +117,9 @@ _BY_CONTENT = {
     "id_prefix": "arrayExists(id -> startsWith(id, {id_prefix:String}), arrayPushBack(trace_ids, run_id))",
 } | {
     name: f"{name} = {{{name}:String}}"
-    for name in ("status", "agent", "agent_version", "tenant_id", "user_id", "conversation_id", "task_id")
+    for name in ("status", "agent", "agent_version", "tenant_id", "user_id", "conversation_id", "task_id", "outcome")
 }
+_TRIED_WITH_RESULT = {"tried": "has(arrayZip(tried.code, tried.result), ({tried:String}, {tried_result:String}))"}
 _OR_ROOTLESS = {
     name: f"({_BY_CONTENT[name]} OR ({name} = '' AND has(remarks.code, 'evidence.root_missing')))"
     for name in ("agent", "agent_version")
@@ -194,6 +203,7 @@ def conditions_of(wanted: RunFilter) -> tuple[list[str], dict[str, Any]]:
         del values["unreconciled"]
     own = ["state != 'retired'", *filter(None, [values.pop("condition", None)])]
     known = _BY_TIME | _BY_CONTENT | (_OR_ROOTLESS if values.pop("or_rootless") else {})
+    known |= _TRIED_WITH_RESULT if "tried_result" in values else {}
     return [*own, *(sql for name, sql in known.items() if name in values)], values
 
 
@@ -263,7 +273,8 @@ def _summaries(
 ) -> list[tuple[RunSummary, Position]]:
     names = list(RunSummary.model_fields)
     computed = {name: f"toUnixTimestamp64Nano({name})" for name in names if name.endswith("_at")}
-    telling = "r.code = {code:String}" if "code" in values else _GRAVEST
+    asked = next((name for name in ("code", "waived") if name in values), None)
+    telling = f"r.code = {{{asked}:String}}" if asked else _GRAVEST
     computed["reason"] = f"leftUTF8(arrayFirst(r -> {telling}, remarks).message, 400)"
     computed["waived_codes"] = "arrayDistinct(arrayMap(r -> r.code, arrayFilter(r -> r.kind = 'waived', remarks)))"
     columns = ", ".join(computed.get(name, name) for name in names)

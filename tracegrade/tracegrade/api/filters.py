@@ -4,12 +4,14 @@ import base64
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import HTTPException
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from tracegrade.access.authenticator import Caller
+from tracegrade.common.spreadsheet import unguarded
+from tracegrade_schemas.codes import Outcome
 from tracegrade_schemas.fields import AmbiguousDurationError, parse_duration
 from tracegrade_store.engine.database import Database
 from tracegrade_store.verdicts.reading import Position, RunFilter, RunSummary, Status, list_runs
@@ -30,6 +32,10 @@ def _ago(value: str) -> datetime | str:
         return value
 
 
+def _pasted(text: str) -> str:
+    return unguarded(text.strip())
+
+
 Moment = Annotated[datetime, BeforeValidator(_ago)]
 
 
@@ -47,9 +53,14 @@ class RunFilters(BaseModel):
     conversation_id: str | None = None
     task_id: str | None = None
     id_prefix: str | None = None
-    any_id: Annotated[str, BeforeValidator(str.strip), Field(min_length=1)] | None = None
+    any_id: Annotated[str, BeforeValidator(_pasted), Field(min_length=1)] | None = None
     since: Moment | None = None
     until: Moment | None = None
+    outcome: Literal[Outcome, ""] | None = None
+    """Empty for the runs that have none, since their root is missing."""
+    waived: str | None = None
+    tried: str | None = None
+    tried_result: Literal["fired", "undecided", "held", "not_applied"] | None = None
 
     def wanted(self, caller: Caller) -> RunFilter:
         is_foreign = caller.tenant and self.tenant_id not in (None, caller.tenant)

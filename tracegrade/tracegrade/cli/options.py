@@ -30,6 +30,7 @@ def _filter(help: str, metavar: str = "TEXT") -> Any:
 
 
 StatusOption = Annotated[str | None, _filter("pass, fail, inconclusive or pending.")]
+OutcomeOption = Annotated[str | None, _filter("completed, handed_off, abstained, failed or suspended.")]
 CodeOption = Annotated[str | None, _filter("A finding or gap, such as state.duplicate_effect.")]
 AgentOption = Annotated[str | None, _filter("The agent's name.")]
 AgentVersionOption = Annotated[str | None, _filter("The agent's version.")]

@@ -24,6 +24,7 @@ def runs(
     user: options.UserOption = None,
     conversation: options.ConversationOption = None,
     task: options.TaskOption = None,
+    outcome: options.OutcomeOption = None,
     since: options.SinceOption = None,
     until: options.UntilOption = None,
     limit: Annotated[int, typer.Option(min=1, help="The most runs to list.")] = 20,
@@ -44,7 +45,7 @@ def runs(
 
     filters = {"status": status, "code": code, "agent": agent, "agent_version": agent_version}
     filters |= {"tenant_id": tenant, "user_id": user, "task_id": task, "since": since, "until": until}
-    filters["conversation_id"] = conversation
+    filters |= {"conversation_id": conversation, "outcome": outcome}
     with connect(load_settings(config, url=url, key=key, tls_ca=tls_ca, data=data, clickhouse=clickhouse)) as client:
         found = list(listed_runs(client, limit + 1, **filters))
     has_more, found = len(found) > limit, found[:limit]

@@ -3,7 +3,7 @@
 import { get, post } from "./api.js";
 import { countBars, intervalPlot } from "./charts.js";
 import { h } from "./dom.js";
-import { chosen, filterBar, rangePicker } from "./filters.js";
+import { chosen, filterBar, FILTERS, rangePicker } from "./filters.js";
 import { counted, number, percent, shortId, utc, words } from "./format.js";
 import { card, clipped, empty, figure, heading, link, mono, muted, problem, table } from "./parts.js";
 import { changed, current, go, href, runUrl } from "./places.js";
@@ -14,7 +14,7 @@ const LIVE_SLICES = ["day", "agent", "version", "model", "tenant", "task_type"];
 const SUITE_SLICES = ["set", "fault", "task"];
 const DEADLINES = ["1h", "4h", "24h", "3d", "7d"];
 // A filter on a result would take runs out of the denominator.
-const NO_FILTERS = ["code", "user_id", "task_id", "suspected", "any_id"];
+const NO_FILTERS = FILTERS.filter((name) => !["agent", "agent_version", "tenant_id"].includes(name));
 
 export async function report() {
   const { suite, by = suite ? "set" : "version", deadline = "24h" } = current();

@@ -3,7 +3,7 @@ import { h } from "./dom.js";
 import { chosen, filterBar, rangePicker } from "./filters.js";
 import { duration, shortId, utc, when } from "./format.js";
 import { badge, button, clipped, heading, link, mono, muted, pager, primary, redrawn, table } from "./parts.js";
-import { changed, current, remember, runUrl } from "./places.js";
+import { changed, current, href, remember, runUrl } from "./places.js";
 
 const STATUSES = ["FAIL", "INCONCLUSIVE", "PENDING", "PASS"];
 
@@ -15,7 +15,7 @@ export async function runs() {
   const refresh = redrawn(
     body,
     () => get("runs", { ...filters, cursor }),
-    (page) => [runTable(page.runs, nothing, filters.code), pager(page.next_cursor)],
+    (page) => [runTable(page.runs, nothing, filters.code ?? filters.waived), pager(page.next_cursor)],
   );
   await refresh();
   const pause = ({ target }) => remember({ live: target.checked ? null : "off" });
@@ -39,10 +39,12 @@ export async function runs() {
   };
 }
 
+// The run says whose conversation is meant, where several users have its id.
+export const conversationUrl = (run) => href("/conversation", { id: run.conversation_id, tenant_id: run.tenant_id, run: run.run_id });
+
 export function runTable(rows, nothing, code) {
   const filter = (name, value) => value && link(changed({ [name]: value }), clipped(value));
-  const conversation = ({ conversation_id, tenant_id }) =>
-    conversation_id && h("small", { title: "Conversation" }, link(changed({ conversation_id, tenant_id }), clipped(conversation_id)));
+  const conversation = (run) => run.conversation_id && h("small", { title: "Conversation" }, link(conversationUrl(run), clipped(run.conversation_id)));
   const open = (run) => runUrl(run.run_id, { finding: [...run.finding_codes, ...run.waived_codes].includes(code) ? code : null });
   return table(
     [
