@@ -122,9 +122,9 @@ def test_a_named_file_must_exist():
 
 def test_the_docs_list_each_setting():
     page = (Path(__file__).parents[2] / "docs/service.md").read_text()
-    table = page.partition("| setting |")[2].partition("\n\n")[0]
+    tables = page.partition("\n## Settings\n")[2].partition("\n## ")[0]
     limits = re.findall(r"`(max_\w+)`", (Path(__file__).parents[2] / "docs/limits.md").read_text())
-    assert {*re.findall(r"(?m)^\| `(\w+)`", table), *limits} == set(Settings.model_fields)
+    assert {*re.findall(r"(?m)^\| `(\w+)`", tables), *limits} == set(Settings.model_fields)
 
 
 def test_a_no_break_space_is_named(tmp_path):
