@@ -1,15 +1,17 @@
 """The review queues, the trail of labels, and calibration against them."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.command import tracegrade
 from support.runs import SHOP_POLICY, RunBuilder, to_otlp_json
 from support.server import bearer, serving, wait_until
-from support.stores import paying
+from support.stores import graded, paying, send
 from tracegrade.access.keys import Keys
 from tracegrade.common.data_folder import DataFolder
+from tracegrade_store.records import reviews
 
 KEYS = {"admin": ("admin", None), "kim": ("reviewer", None), "lee": ("reviewer", None), "south": ("reviewer", "south")}
 
@@ -79,6 +81,62 @@ def test_a_label_empties_the_queue_and_leaves_the_verdict_and_earlier_labels(ser
     assert server.sql("SELECT count() FROM labels") == [[0]]
 
 
+def opinions(server, run):
+    return server.http.get("/api/v1/opinions", params={"run_id": run.trace_id}).json()
+
+
+def test_a_reviewer_has_one_label_which_can_be_corrected_and_withdrawn(server, runs):
+    run = runs["forbidden"]
+
+    def reported():
+        figures = server.http.post("/api/v1/report", json={}).json()["overall"]
+        return figures["cost"]["known"], figures["causes"]["ambiguous_task"]
+
+    def withdraw(who):
+        body, key = {"run_id": run.trace_id, "by": "kim"}, bearer(server.keys[who])
+        return server.http.post("/api/v1/labels/withdraw", json=body, headers=key)
+
+    def give(_):
+        return label(server, "kim", run, "FAIL", cost=2, cause="ambiguous_task", note="Unclear.").status_code
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(give, range(4))) == [200] * 4
+    assert (server.sql("SELECT count() FROM labels"), reported()) == ([[1]], (2, 1))
+    corrected = label(server, "kim", run, "PASS").json()
+    assert (corrected["cause"], corrected["cost"], corrected["note"]) == ("ambiguous_task", 2, "")
+    label(server, "lee", run, "FAIL", cost=3)
+    assert reported() == (5, 1)
+    assert [each["cause"] for each in opinions(server, run)["labels"]] == ["ambiguous_task", None]
+    label(server, "kim", run, "PASS", cause=None, cost=1)
+    assert reported() == (4, 0)
+
+    assert withdraw("south").status_code == 404
+    assert [withdraw(who).json() for who in ("admin", "lee", "lee")] == [False, True, False]
+    said = opinions(server, run)
+    assert [each["reviewer"] for each in said["labels"]] == ["kim"]
+    assert [each["ended"] for each in said["earlier"]] == ["corrected", "corrected", "withdrawn"]
+    withdraw("kim")
+    queue = server.http.get("/api/v1/review?queue=high_risk").json()
+    assert (queue["lengths"]["high_risk"], queue["labelled"], reported()) == (2, 0, (0, 0))
+    assert server.http.get("/api/v1/labels").json()["runs"] == []
+    assert label(server, "kim", run, "PASS", seen={"result": "PASS"}).status_code == 409
+
+
+def test_labels_that_an_earlier_release_stored_all_stand_until_corrected(database):
+    run = paying()
+    send(database, run.spans)
+    graded(database)
+    columns = ["run_id", "about", "label", "cause", "cost", "reviewer", "created_at"]
+    rows = [(run.trace_id, "verdict", "FAIL", cause, n, "kim", n * 10**9) for n, cause in ((1, "agent"), (2, ""))]
+    database.insert("labels", rows, columns)
+    old = reviews.labels_of(database, [run.trace_id])
+    assert [(each.cost, each.cause) for each in old] == [(1, "agent"), (2, "agent")]
+    for _ in range(2):  # as two services may write one double click
+        reviews.add_label(database, old[0].model_copy(update={"label": "PASS"}), run.trace_id)
+    standing, ended = reviews.trail_of(database, [run.trace_id])
+    assert ([each.label for each in standing], [each.cost for each in ended]) == (["PASS"], [1, 2])
+
+
 def test_each_version_of_the_grader_is_calibrated_by_risk(server, runs, tmp_path):
     for name, word in {"read": "PASS", "paid": "FAIL", "forbidden": "FAIL", "unsealed": "PASS"}.items():
         label(server, "kim", runs[name], word).raise_for_status()
@@ -94,6 +152,11 @@ def test_each_version_of_the_grader_is_calibrated_by_risk(server, runs, tmp_path
     assert (first["slices"]["read"]["disagreement"]["count"], first["overall"]["contested"]) == (1, 1)
     assert first["disagreements"][0]["run_id"] == runs["paid"].trace_id
     assert calibrated(*asking, "--grader", "shop 2") == [second]
+    page = server.http.get("/api/v1/calibration").json()
+    assert (page["calibrations"], page["grader"]) == ([first, second], second["grader"])
+    assert [each["run_id"] for each in first["contested"]] == [runs["read"].trace_id]
+    foreign = server.http.get("/api/v1/calibration?show=all", headers=bearer(server.keys["south"])).json()
+    assert (foreign["labelled"], foreign["calibrations"], foreign["runs"]) == (0, [], [])
     (tmp_path / "labels.csv").write_bytes(server.http.get("/api/v1/labels.csv").content)
     assert calibrated(*asking, "--labels", tmp_path / "labels.csv") == [first, second]
 

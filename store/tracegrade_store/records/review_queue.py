@@ -6,14 +6,27 @@ from typing import Literal, get_args
 from tracegrade_store.engine.database import Database
 from tracegrade_store.engine.deleting import literal
 from tracegrade_store.verdicts.identity import followed
-from tracegrade_store.verdicts.reading import RunFilter, conditions_of
+from tracegrade_store.verdicts.reading import Position, RunFilter, conditions_of
 
 Queue = Literal["inconclusive", "high_risk", "sampled", "model"]
-LABELLED = f"run_id IN (SELECT owner FROM {followed('labels')})"
-_UNLABELLED = (
-    f"(run_id, verdict) NOT IN (SELECT owner, graded FROM {followed('labels', 'about', 'graded')}"
-    " WHERE about = 'verdict')"
+_STANDING = (
+    f"{followed('labels', 'about', 'reviewer', 'graded', 'action', 'created_at')} GROUP BY owner, about, reviewer"
+    " HAVING argMax(action, created_at) != 'withdraw'"
 )
+LABELLED = f"run_id IN (SELECT owner FROM {_STANDING})"
+_UNLABELLED = (
+    f"(run_id, verdict) NOT IN (SELECT owner, argMax(graded, created_at) FROM {_STANDING} AND about = 'verdict')"
+)
+
+
+def narrowed(wanted: RunFilter, condition: str) -> RunFilter:
+    return replace(wanted, condition=f"({wanted.condition}) AND {condition}" if wanted.condition else condition)
+
+
+def position_of(db: Database, run_id: str) -> Position | None:
+    """Where a run stands in every queue, or stood until it was labelled."""
+    query = "SELECT toUnixTimestamp64Nano(received_at), run_id FROM run_states FINAL WHERE run_id = {id:String}"
+    return next((Position(*row) for row in db.rows(query, {"id": run_id})), None)
 
 
 def condition_of(queue: Queue, sample: float, high_risk_tools: tuple[str, ...]) -> str:

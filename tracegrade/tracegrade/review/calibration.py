@@ -57,6 +57,9 @@ class Example(BaseModel):
     about: Annotated[str, AnyCase] = VERDICT
     reviewer: str = ""
     risk: Annotated[str, AnyCase] | None = None
+    graded: str = ""
+    grader: str = ""
+    """With `graded`, what the reviewer saw."""
 
 
 class Graded(BaseModel):
@@ -87,6 +90,7 @@ class Pair(BaseModel):
     risk: str
     label: Result
     result: Result
+    is_contested: bool = False
 
 
 class Calibration(BaseModel):
@@ -95,6 +99,11 @@ class Calibration(BaseModel):
     overall: Slice
     slices: dict[str, Slice]
     disagreements: list[Pair]
+    """The gravest first."""
+    about: str
+    contested: list[Pair]
+    pairs: list[Pair] = Field([], exclude=True)
+    """Every run that was compared."""
 
 
 def grader_of(verdict: Verdict) -> str:
@@ -130,7 +139,7 @@ def examples_in(file: Path) -> list[Example]:
 
 
 def calibrations(examples: Iterable[Example], grades: Collection[Graded]) -> list[Calibration]:
-    """Of several labels or grades for one run, the last stands."""
+    """Of several labels for one run, the last stands."""
     labels: dict[str, dict[str, Example]] = defaultdict(dict)
     opinions: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
     present_ids = {name: grade.run_id for grade in grades for name in grade.asked_as}
@@ -138,35 +147,61 @@ def calibrations(examples: Iterable[Example], grades: Collection[Graded]) -> lis
         run_id = present_ids.get(example.run_id, example.run_id)
         labels[example.about][run_id] = example
         opinions[example.about, run_id][example.reviewer] = example.label
-    results: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
+    results: dict[tuple[str, str], dict[str, list[Result]]] = defaultdict(dict)
     risks: dict[str, str] = {}
     for grade in grades:
         risks |= {grade.run_id: grade.risk} if grade.risk else {}
         if grade.run_id in labels[grade.about]:
-            results[grade.about, grade.grader][grade.run_id] = grade.result
+            results[grade.about, grade.grader].setdefault(grade.run_id, []).append(grade.result)
     found = []
     for (about, grader), given in sorted(results.items()):
         pairs = [
-            Pair(run_id=run, risk=each.risk or risks.get(run, "unknown"), label=each.label, result=given[run])
+            Pair(
+                run_id=run,
+                risk=each.risk or risks.get(run, "unknown"),
+                label=each.label,
+                result=_compared(each, grader, given[run]),
+                is_contested=len({*opinions[about, run].values()}) > 1,
+            )
             for run, each in labels[about].items()
             if run in given
         ]
-        contested = {run for run in given if len({*opinions[about, run].values()}) > 1}
+        pairs.sort(key=_gravity)
+        by_risk = defaultdict(list)
+        for pair in pairs:
+            by_risk[pair.risk].append(pair)
         calibration = Calibration(
             grader=grader,
             not_graded=len(labels[about]) - len(given),
-            overall=_slice(pairs, contested),
-            slices={
-                risk: _slice([pair for pair in pairs if pair.risk == risk], contested)
-                for risk in sorted({pair.risk for pair in pairs})
-            },
-            disagreements=sorted((p for p in pairs if p.label != p.result), key=lambda pair: pair.result != "PASS"),
+            overall=_slice(pairs),
+            slices={risk: _slice(by_risk[risk]) for risk in sorted(by_risk)},
+            disagreements=[pair for pair in pairs if pair.label != pair.result],
+            about=about,
+            contested=[pair for pair in pairs if pair.is_contested],
+            pairs=pairs,
         )
         found.append(calibration)
     return found
 
 
-def _slice(pairs: list[Pair], contested: set[str]) -> Slice:
+def _compared(example: Example, grader: str, results: list[Result]) -> Result:
+    """A late span can change a grader's result. The label is of the one that its reviewer saw, or else of the last."""
+    return next((each for each in results if (grader, each) == (example.grader, example.graded)), results[-1])
+
+
+def _gravity(pair: Pair) -> tuple[bool, ...]:
+    mistake = pair.label, pair.result
+    return (
+        pair.label == pair.result,
+        mistake != ("FAIL", "PASS"),
+        pair.result != "PASS",
+        mistake != ("PASS", "FAIL"),
+        pair.risk != "high",
+        pair.risk != "write",
+    )
+
+
+def _slice(pairs: list[Pair]) -> Slice:
     counts = Counter((pair.label, pair.result) for pair in pairs)
     return Slice(
         confusion={label: {result: counts[label, result] for result in RESULTS} for label in RESULTS},
@@ -174,7 +209,7 @@ def _slice(pairs: list[Pair], contested: set[str]) -> Slice:
         false_pass=rate([(pair.result == "PASS", 1) for pair in pairs if pair.label == "FAIL"]),
         false_accusation=rate([(pair.result == "FAIL", 1) for pair in pairs if pair.label == "PASS"]),
         undecided=rate([(pair.result == "INCONCLUSIVE", 1) for pair in pairs]),
-        contested=sum(pair.run_id in contested for pair in pairs),
+        contested=sum(pair.is_contested for pair in pairs),
     )
 
 
@@ -201,10 +236,13 @@ def sections_of(calibration: Calibration) -> list[Section]:
                 if any(counts.values())
             ],
         ),
-        Section(
-            title="Disagreements",
-            header=["labelled", "graded", "risk", "run"],
-            rows=[[each.label, each.result, each.risk, each.run_id] for each in calibration.disagreements],
+        *(
+            Section(
+                title=title,
+                header=["labelled", "graded", "risk", "run"],
+                rows=[[each.label, each.result, each.risk, each.run_id] for each in pairs],
+            )
+            for title, pairs in (("Disagreements", calibration.disagreements), ("Contested", calibration.contested))
         ),
     ]
     return [section for section in sections if section.rows]

@@ -43,14 +43,13 @@ def stored_run(db: Database, caller: Caller, asked: str) -> StoredVerdict:
 
 
 def history_for(db: Database, caller: Caller, run_id: str) -> list[HistoryEntry]:
-    """A verdict from before the root named the tenant is that tenant's too."""
-    entries = history(db, run_id)
-    tenants = [tenant_of(entry.verdict.run_id) or entry.verdict.tenant_id for entry in entries]
-    return [
-        entry
-        for entry, tenant in zip(entries, tenants, strict=True)
-        if caller.tenant in (None, tenant) or not (tenant or entry.verdict.root_span_id)
-    ]
+    return [entry for entry in history(db, run_id) if may_see(caller, entry.verdict)]
+
+
+def may_see(caller: Caller, past: Verdict) -> bool:
+    """Of a run that is the caller's. A verdict from before the root named the tenant is that tenant's too."""
+    tenant = tenant_of(past.run_id) or past.tenant_id
+    return caller.tenant in (None, tenant) or not (tenant or past.root_span_id)
 
 
 def assembled(db: Database, verdict: Verdict, settings: Settings) -> tuple[list[Run], bool]:
