@@ -10,4 +10,4 @@ tools:
     effect: write
     after: {tool: get_order, where: prior.args.order == args.order}
     approval: {when: args.amount > 50}
-    identity: order
+    identity: order  # two refunds of one order are a duplicate
