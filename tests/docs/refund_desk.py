@@ -1,7 +1,6 @@
 """Stands for the reader's own agent in the guides: a chat in pydantic-ai that refunds 80 without asking anyone."""
 
 import pydantic_ai
-import tracing  # noqa: F401
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 

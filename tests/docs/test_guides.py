@@ -5,7 +5,10 @@ from pathlib import Path
 
 import httpx2
 import pytest
-from walkthrough import ROOT, Reader
+
+from support.walkthrough import ROOT, Reader
+
+AGENT = Path(__file__).with_name("refund_desk.py")
 
 
 @pytest.fixture
@@ -24,5 +27,5 @@ def test_the_first_ten_minutes(reader):
 
 
 def test_add_an_exporter(reader):
-    shutil.copy(Path(__file__).with_name("refund_desk.py"), reader.folder / "agent.py")
+    (reader.folder / "agent.py").write_text("import tracing\n" + AGENT.read_text())
     reader.follow("docs/add-an-exporter.md")
