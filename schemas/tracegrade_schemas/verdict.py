@@ -20,6 +20,12 @@ class Waived(BaseModel, frozen=True):
     """What the finding's would be without the waiver."""
 
 
+class FirstWrite(BaseModel, frozen=True):
+    run_id: str
+    span_id: str
+    record_id: str | None
+
+
 class Finding(BaseModel):
     code: str
     severity: Severity
@@ -30,6 +36,8 @@ class Finding(BaseModel):
     """Of its spans that belong to another turn, or to another run that a limit adds up, that run's id."""
     waiver: Waived | None = None
     """With one, the finding is a warning."""
+    repeats: FirstWrite | None = None
+    """Of a duplicate, the earlier call that made the same write."""
 
     @property
     def label(self) -> str:
@@ -85,6 +93,10 @@ class Step:
     """Where one call has receipts for several records, those after the first."""
     from_messages: bool = False
     """Only a model's messages show the call, which is weaker evidence than a span of its own."""
+    result: str | None = None
+    """For a write or a handoff: the start of what it returned."""
+    result_ids: list[str] | None = None
+    """The ids in that, the likeliest first. No receipt vouches for them, so they decide nothing."""
 
 
 class LooseEnd(BaseModel):

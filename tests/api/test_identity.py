@@ -104,7 +104,7 @@ def test_all_that_hangs_on_a_run_follows_it(site, name, tmp_path):
     site.post("reconciliations", run_id=name, span_id=write, reconciled=False)
     assert [each["run_id"] for each in site.get("runs", agent=name, unreconciled=True)["runs"]] == [name]
     assert site.post("erase", user_id=name).json()["runs"] == 1
-    for table in ("labels", "completions", "reconciliations", "superseded_verdicts", "alerted_runs", "run_states"):
+    for table in ("labels", "completions", "reconciliation_marks", "superseded_verdicts", "alerted_runs", "run_states"):
         assert site.sql(f"SELECT run_id FROM {table} WHERE run_id IN ('{old}', '{name}')") == []
 
 

@@ -45,6 +45,7 @@ def remark_on(db, run_id, trace_id):
     """Adds all that alerts, people and a model can."""
     alerts.add_runs(db, [alerts.AlertedRun(trace_id, "subject", run_id, "", "", "", "")], time.time_ns())
     reconciliations.record(db, run_id, trace_id, "span", True, "kim", "")
+    db.insert("reconciliations", [(run_id, trace_id)], ["run_id", "trace_id"])
     reviews.add_completion(db, reviews.Completion(run_id, "kim", 1, "", 1), trace_id)
     said = {"run_id": run_id, "about": "verdict", "grader": ""}
     label = {"label": "PASS", "cause": None, "note": "", "cost": 0, "reviewer": "kim", "graded": "", "at": 0}

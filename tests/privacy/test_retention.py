@@ -55,7 +55,7 @@ def test_what_was_written_about_a_run_later_goes_with_it(any_database):
         )
         add_runs(db, [AlertedRun(run.trace_id, "", run.trace_id, "", "clerk", "", "north")], time.time_ns())
     tidy(db, keep_spans="7d", keep_verdicts="30d")
-    for table in ("superseded_verdicts", "reconciliations", "alerted_runs"):
+    for table in ("superseded_verdicts", "reconciliation_marks", "alerted_runs"):
         assert db.rows(f"SELECT DISTINCT run_id FROM {table}") == [(runs[10].trace_id,)], table
 
 

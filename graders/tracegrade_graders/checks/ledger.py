@@ -12,7 +12,7 @@ from tracegrade_graders.facts.turns import Turns
 from tracegrade_graders.facts.waivers import Waivers
 from tracegrade_graders.history.timeline import Placed
 from tracegrade_schemas.codes import PREFIXES, Dimension, Severity
-from tracegrade_schemas.verdict import DimensionVerdict, Finding, Gap, Result, Waived
+from tracegrade_schemas.verdict import DimensionVerdict, Finding, FirstWrite, Gap, Result, Waived
 from tracegrade_schemas.waivers import Waiver
 
 ALL_DIMENSIONS = tuple(PREFIXES)
@@ -38,6 +38,9 @@ class Accusation:
         if self._turns and len(self._turns.all) > 1:
             runs = {span_id: self._turns.other_run_of(node) for span_id, node in nodes.items()}
             finding.other_turns = {span_id: run_id for span_id, run_id in runs.items() if run_id}
+
+    def repeats(self, run_id: str, span_id: str, record_id: str | None) -> None:
+        self._finding.repeats = FirstWrite(run_id=run_id, span_id=span_id, record_id=record_id)
 
     def cite(self, spans: Mapping[str, str | None]) -> None:
         """Adds spans by their ids, each with its run's where that is another."""

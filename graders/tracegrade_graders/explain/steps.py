@@ -3,6 +3,8 @@
 from typing import Any
 
 from tracegrade_graders.base.values import Hidden, identifier, word
+from tracegrade_graders.explain.unreconciled import stranded_writes
+from tracegrade_graders.explain.write_results import returned_by
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.runs.call_status import UNCERTAIN_STATUSES
@@ -46,11 +48,16 @@ def steps_of(facts: Facts) -> list[Step]:
                 or call.receipt
             ):
                 _describe_effect(step, call, facts.has_policy)
+            if (step.effect and step.effect != "none") or call.tool.effect == "handoff":
+                step.result, step.result_ids = returned_by(call, facts.secrets)
         elif span.status == "Error":
             step.status = "error"
         elif names.APPROVAL_STATUS in node.attributes:
             step.status = word(node.attributes[names.APPROVAL_STATUS])
         steps.append(step)
+    if stranded := {call.node.id for call in stranded_writes(facts)}:
+        for step in (step for step in steps if step.span_id in stranded):
+            step.effect = "unknown"
     return steps
 
 

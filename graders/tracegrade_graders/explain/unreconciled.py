@@ -7,15 +7,29 @@ from tracegrade_graders.checks.registry import code_named
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.history.order import TooTangled
+from tracegrade_graders.runs.call_status import UNCERTAIN_STATUSES
 from tracegrade_schemas.verdict import LooseEnd
 
 
-def loose_ends_of(facts: Facts, ledger: Ledger) -> list[LooseEnd]:
-    if not facts.calls.own_writes:
+def stranded_writes(facts: Facts) -> list[Call]:
+    """An agent that dies sends no root, which is what chooses its policy. So any policy may say that a call writes."""
+    if facts.has_policy or facts.run.root_is_certain:
         return []
+    policies = facts.turns.own.rulebook.policies
+    return [
+        call
+        for call in facts.calls.unusual
+        if call.reported_status in UNCERTAIN_STATUSES and not call.is_write
+        if any(case.is_known_to_write for each in policies for case in each.tools.entry_for(call.name).with_cases)
+    ]
+
+
+def loose_ends_of(facts: Facts, ledger: Ledger) -> list[LooseEnd]:
+    ends = [LooseEnd(span_id=call.node.id, reason="unknown") for call in stranded_writes(facts)]
+    if not facts.calls.own_writes:
+        return ends
     findings = (*ledger.findings, *ledger.suspected)
     found = {finding.span_ids[0]: why for finding in findings if (why := code_named(finding.code).leaves)}
-    ends = []
     for write in facts.calls.own_writes:
         reason: Any = (
             write.reported_effect if write.reported_effect in ("partial", "unknown") else found.get(write.node.id)

@@ -31,6 +31,8 @@ _REPLACED_FROM_OUTSIDE = (
     f" AND identity(run_id) IN (SELECT run_id FROM run_states WHERE {_IN_PERIOD}) LIMIT 1"
 )
 _PROJECTED = {"since_ns", "until_ns", "status", "code", "suspected", "agent", "agent_version", "tenant_id", "user_id"}
+_GROUPINGS = {"agents": ("agent",), "versions": ("agent", "agent_version"), "tenants": ("tenant_id",)}
+_KINDS = {"findings": "finding", "waived": "waived", "gaps": "gap", "suspected": "suspected"}
 
 Row = TypeVar("Row", bound=BaseModel)
 
@@ -72,6 +74,9 @@ class Overview(BaseModel):
     agents: list[Group]
     versions: list[Group]
     tenants: list[Group]
+    suspected: list[CodeCount]
+    more: dict[str, int]
+    """For each list that is cut, how many are left out."""
 
 
 class Hit(BaseModel):
@@ -95,6 +100,18 @@ class HitGroup(Hit):
     tenant_id: str | None
 
 
+class EarlierVersion(Hit):
+    agent_version: str
+
+
+class Origin(BaseModel):
+    """The version of the first affected run."""
+
+    agent: str
+    agent_version: str
+    before: EarlierVersion | None
+
+
 class BlastRadius(BaseModel):
     """`runs` counts all runs of the agents that were affected."""
 
@@ -106,6 +123,9 @@ class BlastRadius(BaseModel):
     versions: list[HitGroup]
     """Oldest first."""
     tenants: list[HitGroup]
+    origin: Origin | None
+    more: dict[str, int]
+    """Of `versions` and of `tenants`, how many come after those given, if any do."""
 
 
 def _period_of(wanted: RunFilter) -> dict[str, Any]:
@@ -149,6 +169,11 @@ class _Runs:
         named = ", ".join(key if key in keys else "NULL" for key in ("agent", "agent_version", "tenant_id"))
         return self.rows(f"{counts}, {named}", f"GROUP BY {', '.join(keys)} {rest}" if keys else "")
 
+    def page(self, counts: str, keys: tuple[str, ...], rest: str, offset: int = 0) -> tuple[list[tuple[Any, ...]], int]:
+        """Some of the groups, and how many follow them."""
+        rows = self.by(f"count() OVER (), {counts}", keys, f"{rest} LIMIT {MOST_GROUPS} OFFSET {offset}")
+        return [row[1:] for row in rows], rows[0][0] - offset - len(rows) if rows else 0
+
 
 def _as(model: type[Row], rows: list[tuple[Any, ...]]) -> list[Row]:
     return [model(**dict(zip(model.model_fields, row, strict=True))) for row in rows]
@@ -159,36 +184,49 @@ def overview(db: Database, wanted: RunFilter, tenant: str | None) -> Overview:
     step, buckets = runs.by_time(_STATUSES, 4)
     totals = _as(Tally, runs.rows(_STATUSES))[0]
 
-    def groups(*keys: str) -> list[Group]:
-        order = f"ORDER BY countIf(status = 'FAIL') DESC, count() DESC, {', '.join(keys)} LIMIT {MOST_GROUPS}"
-        return _as(Group, runs.by(_STATUSES, keys, order))
-
-    def codes(kind: str) -> list[CodeCount]:
-        rows = runs.rows(
-            "found.2 AS found_code, min(found.3) AS gravest, uniqExact(run_id) AS hit,"
-            f" min({_ARRIVAL}), max({_ARRIVAL})",
-            f"AND state = 'published' AND found.1 = '{kind}' GROUP BY found_code"
-            f" ORDER BY gravest = 'warning', hit DESC, found_code LIMIT {MOST_GROUPS}",
-            "ARRAY JOIN arrayZip(remarks.kind, remarks.code, remarks.severity) AS found",
-        )
-        return _as(CodeCount, rows)
-
+    lists: dict[str, Any] = {}
+    more = {}
+    for name, keys in _GROUPINGS.items():
+        order = f"ORDER BY countIf(status = 'FAIL') DESC, count() DESC, {', '.join(keys)}"
+        rows, more[name] = runs.page(_STATUSES, keys, order)
+        lists[name] = _as(Group, rows)
+    codes = runs.rows(
+        "found.1 AS found_kind, count() OVER (PARTITION BY found_kind), found.2 AS found_code,"
+        f" min(found.3) AS gravest, uniqExact(run_id) AS hit, min({_ARRIVAL}), max({_ARRIVAL})",
+        "AND (state = 'published' OR found_kind = 'suspected') GROUP BY found_kind, found_code"
+        f" ORDER BY gravest = 'warning', hit DESC, found_code LIMIT {MOST_GROUPS} BY found_kind",
+        "ARRAY JOIN arrayZip(remarks.kind, remarks.code, remarks.severity) AS found",
+    )
+    for name, kind in _KINDS.items():
+        rows = [row for row in codes if row[0] == kind]
+        lists[name], more[name] = _as(CodeCount, [row[2:] for row in rows]), rows[0][1] - len(rows) if rows else 0
     ever = _Runs(db, _ALL_LATEST, RunFilter(tenant_id=tenant))
     return Overview(
         has_runs=any(totals.model_dump().values()) or bool(ever.rows("1", "LIMIT 1")),
         totals=totals,
         step_seconds=step,
         buckets=_as(Bucket, buckets),
-        findings=codes("finding"),
-        waived=codes("waived"),
-        gaps=codes("gap"),
-        agents=groups("agent"),
-        versions=groups("agent", "agent_version"),
-        tenants=groups("tenant_id"),
+        more={name: count for name, count in more.items() if count},
+        **lists,
     )
 
 
-def blast_radius(db: Database, code: str, wanted: RunFilter) -> BlastRadius:
+def _origin(runs: _Runs) -> Origin | None:
+    """Asked by itself, since the first version need not be among those listed."""
+    rows = runs.rows(
+        f"agent, agent_version, countIf({HAS_CODE} AS is_hit) AS hit, lagInFrame((hit, count(), agent_version))"
+        " OVER (PARTITION BY agent ORDER BY min(received_at) ROWS 1 PRECEDING)",
+        "GROUP BY agent, agent_version ORDER BY minOrNullIf(received_at, is_hit) NULLS LAST LIMIT 1",
+    )
+    if not rows:
+        return None
+    agent, version, _, before = rows[0]
+    return Origin(agent=agent, agent_version=version, before=_as(EarlierVersion, [before])[0] if before[1] else None)
+
+
+def blast_radius(
+    db: Database, code: str, wanted: RunFilter, versions_offset: int = 0, tenants_offset: int = 0
+) -> BlastRadius:
     source = _source_for(db, wanted)
     affected = _Runs(db, source, replace(wanted, code=code))
     agents, tenant_count = affected.rows("groupUniqArray(agent), uniqExactIf(tenant_id, tenant_id != '')")[0]
@@ -199,8 +237,10 @@ def blast_radius(db: Database, code: str, wanted: RunFilter) -> BlastRadius:
         f" maxOrNullIf({_ARRIVAL}, is_hit), minOrNull({_ARRIVAL}) AS seen"
     )
     step, buckets = runs.by_time(hits, 2)
-    versions = runs.by(counts, ("agent", "agent_version"), f"ORDER BY hit > 0 DESC, seen DESC LIMIT {MOST_GROUPS}")
-    tenants = runs.by(counts, ("tenant_id",), f"HAVING hit > 0 ORDER BY hit DESC, tenant_id LIMIT {MOST_GROUPS}")
+    newest = "ORDER BY hit > 0 DESC, seen DESC, agent, agent_version"
+    versions, more_versions = runs.page(counts, _GROUPINGS["versions"], newest, versions_offset)
+    worst = "HAVING hit > 0 ORDER BY hit DESC, tenant_id"
+    tenants, more_tenants = runs.page(counts, _GROUPINGS["tenants"], worst, tenants_offset)
     return BlastRadius(
         totals=_as(HitGroup, runs.by(counts, (), ""))[0],
         tenant_count=tenant_count,
@@ -209,4 +249,6 @@ def blast_radius(db: Database, code: str, wanted: RunFilter) -> BlastRadius:
         buckets=_as(HitBucket, buckets),
         versions=sorted(_as(HitGroup, versions), key=lambda group: (group.agent, group.seen_at)),
         tenants=_as(HitGroup, tenants),
+        origin=_origin(runs) if agents else None,
+        more={name: count for name, count in (("versions", more_versions), ("tenants", more_tenants)) if count},
     )

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
-from tracegrade_store.verdicts.identity import UNDER_ANY_ID, anchors_of, followed, owners_of, under_any_id
+from tracegrade_store.records.reconciliations import HAS_DONE_RECORD, HAS_OPEN_RECORD
+from tracegrade_store.verdicts.identity import UNDER_ANY_ID, anchors_of, owners_of, under_any_id
 
 Status = Literal["PASS", "FAIL", "INCONCLUSIVE", "PENDING"]
 
@@ -85,6 +86,9 @@ class RunFilter:
     tried: str | None = None
     tried_result: str | None = None
     """Of the rule that `tried` names, or else of any tried rule."""
+    or_suspected: bool = False
+    """A run that is only suspected of `code` matches too."""
+    reconciled: bool = False
 
 
 HAS_CODE = "arrayExists((kind, code) -> kind != 'suspected' AND code = {code:String}, remarks.kind, remarks.code)"
@@ -103,11 +107,8 @@ _BY_CONTENT = {
     "waived": "has(arrayZip(remarks.kind, remarks.code), ('waived', {waived:String}))",
     "tried": "has(tried.code, {tried:String})",
     "tried_result": "has(tried.result, {tried_result:String})",
-    "unreconciled": (
-        "state = 'published' AND arrayExists(span -> (run_id, span) NOT IN"
-        f" (SELECT owner, span_id FROM {followed('reconciliations', 'span_id', 'is_reconciled', 'created_at')}"
-        " GROUP BY owner, span_id HAVING argMax(is_reconciled, created_at)), loose_spans)"
-    ),
+    "unreconciled": HAS_OPEN_RECORD,
+    "reconciled": HAS_DONE_RECORD,
     "any_id": (
         "({any_id:String} IN (conversation_id, task_id, trial_id, user_id, tenant_id)"
         " OR has(effect_ids, {any_id:String})"
@@ -201,15 +202,25 @@ def conditions_of(wanted: RunFilter) -> tuple[list[str], dict[str, Any]]:
         values["after_ns"], values["after_id"] = after
     if not wanted.unreconciled:
         del values["unreconciled"]
+    if not wanted.reconciled:
+        del values["reconciled"]
     own = ["state != 'retired'", *filter(None, [values.pop("condition", None)])]
     known = _BY_TIME | _BY_CONTENT | (_OR_ROOTLESS if values.pop("or_rootless") else {})
     known |= _TRIED_WITH_RESULT if "tried_result" in values else {}
+    if values.pop("or_suspected"):
+        known["code"] = "has(remarks.code, {code:String})"
     return [*own, *(sql for name, sql in known.items() if name in values)], values
 
 
 def count_runs(db: Database, wanted: RunFilter) -> int:
     matching, values = conditions_of(wanted)
     return int(db.rows(f"SELECT count() FROM run_states FINAL WHERE {' AND '.join(matching)}", values)[0][0])
+
+
+def matching_among(db: Database, wanted: RunFilter, run_ids: Collection[str]) -> set[str]:
+    matching, values = conditions_of(wanted)
+    query = f"SELECT run_id FROM run_states FINAL WHERE run_id IN {{ids:Array(String)}} AND {' AND '.join(matching)}"
+    return {run_id for (run_id,) in db.rows(query, values | {"ids": list(run_ids)})}
 
 
 def summaries_of(db: Database, run_ids: Collection[str]) -> list[RunSummary]:

@@ -250,8 +250,8 @@ def _summary(verdict: Verdict) -> dict[str, Any]:
     effect_ids = {
         each
         for step in verdict.steps
-        if step.idempotency_key or step.record_id or step.other_record_ids
-        for each in (step.idempotency_key, step.record_id, *(step.other_record_ids or ()))
+        if step.idempotency_key or step.record_id or step.result_ids
+        for each in (step.idempotency_key, step.record_id, *(step.other_record_ids or ()), *(step.result_ids or ()))
         if each
     }
     has_remarks = verdict.findings or verdict.suspected or verdict.gaps or verdict.tried or verdict.unreconciled

@@ -91,7 +91,7 @@ def test_only_a_reviewer_of_its_tenant_reconciles_a_write_and_the_verdict_stays(
         ["P-2"],
     ]
     assert [reconcile("north"), left(), site.server.verdict(site.again.trace_id)["verdict"]] == [200, [], "FAIL"]
-    (write,) = site.get("effects", code=CODE).json()["effects"]
+    _, write = site.get("effects", code=CODE).json()["effects"]
     assert (write["reconciled_by"], write["note"]) == ("north", "voided")
     assert [reconcile("north", reconciled=False), left()] == [200, ["P-2"]]
 

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tracegrade.common.errors import UserError
+from tracegrade.common.spreadsheet import unguarded
 
 _ID_COLUMN = re.compile(r'(?:^|([,;\t|]))[ "]*+(SpanId|(?:context\.)?span_id|spanId)[ "]*+(?:([,;\t|])|$)')
 _LINES_ABOVE, _LONGEST_HEAD = 5, 2**16
@@ -70,7 +71,7 @@ def rows_in(name: str, text: str) -> Iterator[tuple[int, Any, float]]:
 def _clickhouse_value(column: str, cell: str, is_escaped: bool) -> Any:
     """A cell that cannot be read stays text, which costs its span."""
     if not _COLLECTIONS.fullmatch(column):
-        return _unescaped(cell) if is_escaped else cell
+        return _unescaped(cell) if is_escaped else unguarded(cell)  # it may be our own export of `otel_traces`
     with suppress(ValueError, RecursionError):
         if cell.startswith('{"'):  # a column of the type JSON
             return json.loads(_unescaped(cell) if is_escaped else cell)

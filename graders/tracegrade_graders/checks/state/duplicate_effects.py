@@ -45,6 +45,7 @@ def duplicate_effects(facts: Facts, ledger: Ledger) -> None:
                 f"{facts.quote(call.arguments)}{first}, and this run committed it again{second}."
             )
             finding.explain(message, call.receipt)
+            finding.repeats(other.run_id, other.span_id, facts.secrets.mask(other.record_id or None))
 
 
 def _may_commit(call: Call) -> bool:
@@ -75,6 +76,9 @@ def _within_the_conversation(facts: Facts, ledger: Ledger, tool: str) -> None:
             which = f" ({' and '.join(map(facts.quote, records))})" if len(records) > 1 else ""
             message = f"{call.name} {facts.quote(call.arguments)} committed twice{which}, and the first was not undone."
             finding.explain(message, call.receipt, first, first.receipt if first else None)
+            if first:
+                run_id = facts.turns.other_run_of(first.node) or facts.run.id
+                finding.repeats(run_id, first.node.id, facts.secrets.mask(next(iter(first.records), None)))
         for group in groups:
             group[:] = [first for first in group if facts.follow_ups.is_compensated(first) is not True]
             is_known = call.record.exists is True and any(call.record.equals(each.record) is True for each in group)
