@@ -27,13 +27,19 @@ _NO_ID = re.compile(r"\d{1,4}|\d+[a-z]{1,3}|\d{4}-\d\d-\d\d(?:T\d*)?|\D*|.{1,2}"
 
 
 def returned_by(call: Call, secrets: Secrets) -> tuple[str | None, list[str] | None]:
-    """Masked before it is cut, since half a secret would match no pattern."""
+    try:
+        return _returned_by(call, secrets)
+    except (ValueError, RecursionError):  # a result that cannot be written out must not cost the verdict
+        return None, None
+
+
+def _returned_by(call: Call, secrets: Secrets) -> tuple[str | None, list[str] | None]:
     result = call.step.result
     if type(result) is Hidden:
         result = result.fragment
     if not result:
         return None, None
-    result = secrets.mask(result)
+    result = secrets.mask(result)  # before it is cut, since half a secret would match no pattern
     text = result if type(result) is str else json.dumps(result, ensure_ascii=False, default=str)
     if len(text) > LONGEST_RESULT:
         text = f"{text[:LONGEST_RESULT]}… ({len(text):,} characters in all)"
