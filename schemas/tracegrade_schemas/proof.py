@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from tracegrade_schemas.chat import ChatMessage
+
 
 class Label(StrEnum):
     """The labels by which code picks entries out."""
@@ -38,6 +40,8 @@ class Entry(BaseModel):
     mark: Literal["differs", "decisive"] | None = None
     quoted: list[str] = []
     """The parts of the text that the finding turns on."""
+    messages: list[ChatMessage] = []
+    """Where the value is a list of messages. The text then holds the same, a paragraph each."""
 
 
 class Exhibit(BaseModel):

@@ -7,7 +7,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tracegrade_graders.base.values import Hidden, plain, structured
+from tracegrade_graders.dialects.messages import Message, read_messages
 from tracegrade_graders.dialects.retrievals import is_retrieval, read_retrieval
+from tracegrade_graders.explain.message_wording import MessageWording, as_text, output_of
 from tracegrade_graders.explain.steps import name_of
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
@@ -18,20 +20,11 @@ from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.oracle import FAILURE, RECORDS
 from tracegrade_schemas.proof import Entry, Exhibit, Label
+from tracegrade_schemas.span import Attributes
 
 _SHOWN: dict[str, dict[str, str]] = {
-    "agent": {
-        Label.OUTCOME: names.OUTCOME,
-        "Version": names.AGENT_VERSION,
-        "Given": names.INPUT_MESSAGES,
-        "Said": names.OUTPUT_MESSAGES,
-    },
-    "decision": {
-        "Input tokens": names.INPUT_TOKENS,
-        "Output tokens": names.OUTPUT_TOKENS,
-        "Said": names.OUTPUT_MESSAGES,
-        "Given": names.INPUT_MESSAGES,
-    },
+    "agent": {Label.OUTCOME: names.OUTCOME, "Version": names.AGENT_VERSION},
+    "decision": {"Input tokens": names.INPUT_TOKENS, "Output tokens": names.OUTPUT_TOKENS},
     "observation": {"Trusted": names.OBSERVATION_TRUSTED, "Content": names.OBSERVATION_CONTENT},
     "authorization": {
         Label.VERDICT: names.AUTHORIZATION_VERDICT,
@@ -62,6 +55,9 @@ class Exhibits:
         turns = facts.turns.all
         self.calls = {call.node: call for turn in turns for call in turn.calls}
         self._paused = {call.node: call for turn in turns for call in turn.history.stopped}
+        # One model call may be several spans, of which only one holds the messages.
+        self._decisions = {node: each for turn in turns for each in turn.history.decisions for node in each.nodes}
+        self._wording = MessageWording(facts.secrets)
         self._turns = {trace.id: turn for turn in turns for trace in turn.run.traces}
         self._answers = [Node(span, None) for trace in run.traces for span in trace.answers]
         others = (node for turn in turns for node in turn.history.nodes)
@@ -85,8 +81,14 @@ class Exhibits:
             entries = [*self.entries({Label.STATUS: "paused"}), *self._arguments(paused.arguments)]
         elif kind == "run":
             entries = [*self._of_run(node)]
+        elif decision := self._decisions.get(node):
+            entries = self._stated(decision.attributes, "decision")
+            entries += [self._messages("Given", decision.given), self._messages("Said", output_of(decision))]
         else:
-            entries = [*self._stated(node, kind)]
+            entries = self._stated(node.attributes, kind)
+            if kind == "agent":
+                said = read_messages(node.attributes.get(names.OUTPUT_MESSAGES), "assistant")
+                entries += [self._messages("Given", node.given), self._messages("Said", said)]
         if is_retrieval(node.span, node.attributes):
             entries += self.entries({"Documents": read_retrieval(node.span, node.attributes).documents})
         if kind == "approval":
@@ -136,9 +138,15 @@ class Exhibits:
         }
         return self.entries({"Request": turn.history.request} | claim | context)
 
-    def _stated(self, node: Node, kind: str) -> list[Entry]:
+    def _stated(self, attributes: Attributes, kind: str) -> list[Entry]:
         shown = _SHOWN.get(kind, {})
-        return self.entries({label: structured(node.attributes.get(name)) for label, name in shown.items()})
+        return self.entries({label: structured(attributes.get(name)) for label, name in shown.items()})
+
+    def _messages(self, label: str, messages: list[Message] | Hidden) -> Entry:
+        if isinstance(messages, Hidden):
+            return Entry(label=label, text=self._text(messages))
+        listed = self._wording.listed(messages)
+        return Entry(label=label, text=as_text(listed) or "(nothing)", messages=listed)
 
     def _arguments(self, arguments: Any) -> list[Entry]:
         if not isinstance(arguments, dict):

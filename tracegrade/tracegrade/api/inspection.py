@@ -1,24 +1,31 @@
 """Routes that lay one run out for a person. The id is a parameter, since a browser cannot put `..` in a path."""
 
 from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel
 
+from tracegrade.acceptance.conversations import worst_of
 from tracegrade.access.authenticator import Caller
 from tracegrade.access.callers import Reader
-from tracegrade.api.runs import RunTree, tree_of
+from tracegrade.api.chats import chat_of, stamp_of_run, turns_around
+from tracegrade.api.runs import InConversation, RunTree, run_tree
 from tracegrade.config.settings import Settings
-from tracegrade.review.run_lookup import assembled, history_for, stored_run
+from tracegrade.review.run_lookup import assembled, history_for, run_named, stored_run
 from tracegrade.rules.live_rules import LiveRules
 from tracegrade_graders.checks.registry import code_named
+from tracegrade_graders.explain.chat import MOST_AT_ONCE, Transcript
 from tracegrade_graders.explain.exhibits import Exhibits
 from tracegrade_graders.explain.missing_spans import with_holes
 from tracegrade_graders.explain.proof import proof_of
 from tracegrade_graders.facts.deliveries import first_made
+from tracegrade_graders.facts.run_facts import Facts
+from tracegrade_schemas.chat import Chat, ChatMessage
 from tracegrade_schemas.proof import Exhibit
 from tracegrade_schemas.verdict import Finding, PolicyStamp, Result, Verdict
 from tracegrade_store.engine.database import Database
+from tracegrade_store.verdicts.reading import RunSummary
 from tracegrade_store.verdicts.run_states import states_of, states_of_tasks
 
 
@@ -33,11 +40,32 @@ class PastVerdict(BaseModel):
 
 class Inspection(RunTree):
     history: list[PastVerdict]
+    chat: Chat
+    previous_turn: str | None = None
+    next_turn: str | None = None
+    stamp: str
+    """Send it as `unless`, and the answer is null until something changes."""
 
 
 class SpanDetail(Exhibit):
     raw: str
     """The stored span, as indented JSON."""
+
+
+def _place(answer: Inspection, turns: list[RunSummary]) -> None:
+    verdict, run_ids = answer.verdict, [turn.run_id for turn in turns]
+    if verdict.run_id not in run_ids:  # a late span has just given it another id
+        return
+    place = run_ids.index(verdict.run_id)
+    answer.conversation = InConversation(
+        conversation_id=verdict.conversation_id or "",
+        tenant_id=verdict.tenant_id or "",
+        status=worst_of([answer.status, *(turn.status for turn in turns)]),
+        turn=place + 1,
+        turns=len(turns),
+    )
+    answer.previous_turn = run_ids[place - 1] if place else None
+    answer.next_turn = run_ids[place + 1] if place + 1 < len(run_ids) else None
 
 
 def router(db: Database, rules: LiveRules, settings: Settings) -> APIRouter:
@@ -66,9 +94,16 @@ def router(db: Database, rules: LiveRules, settings: Settings) -> APIRouter:
         return exhibits.of(exhibits.nodes[first.span_id])
 
     @routes.get("")
-    def inspect(caller: Reader, run_id: str) -> Inspection:
-        """The verdict so far, the causal tree with a row for each span that is missing, and the earlier verdicts."""
-        found = tree_of(db, stored_run(db, caller, run_id), rules.rulebook, settings)
+    def inspect(caller: Reader, run_id: str, unless: str | None = None) -> Inspection | None:
+        """The verdict so far, the messages, the causal tree with a row for each missing span, and earlier verdicts."""
+        # Before all else is read, so that a change in between is seen the next time.
+        stamp = stamp_of_run(db, named) if (named := run_named(db, caller, run_id)) else ""
+        if stamp and stamp == unless:
+            return None
+        stored = stored_run(db, caller, run_id)
+        verdict = Verdict.model_validate_json(stored.body)
+        runs, expired = assembled(db, verdict, settings)
+        found = run_tree(stored, verdict, runs, expired, rules.rulebook)
         found.tree = with_holes(found.tree, found.verdict.gaps)
         history = [
             PastVerdict(
@@ -83,7 +118,24 @@ def router(db: Database, rules: LiveRules, settings: Settings) -> APIRouter:
             )
             for entry in history_for(db, caller, found.verdict.run_id)
         ]
-        return Inspection(**dict(found), history=history)
+        answer = Inspection(**dict(found), history=history, chat=chat_of(verdict, runs, rules.rulebook), stamp=stamp)
+        if verdict.conversation_id and not any(run.apart for run in runs):
+            _place(answer, turns_around(db, caller, verdict.run_id))
+        return answer
+
+    @routes.get("/messages")
+    def messages(
+        caller: Reader,
+        run_id: str,
+        start: Annotated[int, Query(ge=0)] = 0,
+        limit: Annotated[int, Query(ge=1, le=MOST_AT_ONCE)] = MOST_AT_ONCE,
+    ) -> list[ChatMessage]:
+        """Those from this position on."""
+        verdict = Verdict.model_validate_json(stored_run(db, caller, run_id).body)
+        for run in assembled(db, verdict, settings)[0]:
+            if run.id == verdict.run_id and not run.error:
+                return Transcript(Facts(run, rules.rulebook)).part(start, limit)
+        raise HTTPException(404, "the run's spans have expired, or cannot be read")
 
     @routes.get("/span")
     def span(caller: Reader, run_id: str, span_id: str) -> SpanDetail:

@@ -1,128 +1,94 @@
-import { get } from "./api.js";
-import { fill, h } from "./dom.js";
-import { REASONS } from "./effects.js";
-import { entryList, exhibit } from "./exhibits.js";
-import { counted, duration, number, utc, when, words } from "./format.js";
-import { badge, button, card, clipped, copier, empty, link, mono, muted, problem, redrawn, table } from "./parts.js";
-import { blastUrl, current, href, remember } from "./places.js";
-import { opinions } from "./review.js";
-import { timeline } from "./timeline.js";
+// One run: its verdict, its findings with their proof, its messages and its timeline.
 
-const MOST_REMARKS = 200;
-const SETTLE_MS = 80;
+import { get } from "./api.js";
+import { chatOf } from "./chat.js";
+import { h } from "./dom.js";
+import { factList, others } from "./facts.js";
+import { duration, money, number, utc, when, words } from "./format.js";
+import { inspector } from "./inspector.js";
+import { badge, card, clipped, copier, link, mono, muted, redrawn, table } from "./parts.js";
+import { current, href, runUrl } from "./places.js";
+import { MOST_REMARKS, pressRemark, remarkButton, remarksOf, unlisted } from "./remarks.js";
+import { opinions } from "./review.js";
 
 export async function run(caller) {
-  const { id } = current();
-  const body = h("div.stack");
-  let latest;
-  let review; // made once, so that a redraw keeps what was typed into it
-  const load = async () => (latest = await get("inspect", { run_id: id ?? "" }));
-  const redraw = redrawn(body, load, (found) => page(found, (review ??= opinions(found.verdict.run_id, caller))));
-  await redraw();
-  // Only a run with gaps is still waiting for something.
-  const refresh = async () => {
-    const { verdict, status } = latest;
-    if (status === "PENDING" || verdict.gaps.length) await redraw();
-  };
-  return { title: `${latest.status} ${latest.verdict.run_id}`, content: body, refresh };
-}
-
-function page({ status, settles_at, verdict, tree, spans_expired, history, conversation }, review) {
-  const remarks = [
-    ...verdict.findings.map((finding) => ({ ...finding, kind: finding.waiver ? "waived" : finding.severity })),
-    ...verdict.gaps.map((gap) => ({ ...gap, kind: "gap" })),
-    ...verdict.suspected.map((finding) => ({ ...finding, kind: "suspected" })),
-    ...verdict.tried.filter((rule) => rule.result === "undecided").map((rule) => ({ ...rule, kind: "tried" })),
-  ];
-  const panel = h("section.card.panel", { "aria-label": "Detail" });
-  const spans = timeline(tree, (row) => select(chosen, row));
-  const buttons = remarks.slice(0, MOST_REMARKS).map((remark) => {
-    const label = [h("span.inline", {}, badge(remark.kind), mono(remark.code)), h("span.message", {}, withCode(remark.message))];
-    return button(label, () => select(remark));
-  });
-  let chosen;
-  let selections = 0;
-
-  async function select(remark, row) {
-    const selection = ++selections;
-    const lit = new Set(remark?.span_ids);
-    const isHoleOf = (each) => each.status === remark?.code || (!each.status && /(root|parent)_missing/.test(remark?.code));
-    if (!row || selection === 1 || row.span_id) {
-      spans.show((each) => lit.has(each.span_id) || (each.kind === "missing" && isHoleOf(each)), row?.span_id);
-    }
-    chosen = remark;
-    buttons.forEach((each, index) => each.setAttribute("aria-pressed", String(remarks[index] === remark)));
-    if (selection > 1) remember({ finding: remark?.code, at: remark?.span_ids[0], span: row?.span_id || null });
-    panel.setAttribute("aria-busy", "true");
-    await new Promise((resolve) => setTimeout(resolve, selection > 1 && row ? SETTLE_MS : 0)); // while an arrow key is held
-    if (selection !== selections) return;
-    const back = remark && button("Back to the proof", () => select(remark), { class: "small" });
-    const shown = await (row ? spanDetail(verdict, row, back) : proof(verdict, remark, tree.length > 0));
-    if (selection !== selections) return;
-    fill(panel, shown);
-    panel.removeAttribute("aria-busy");
-  }
-
   const query = current();
-  const named = remarks.filter((remark) => remark.code === query.finding);
-  const first = named.find((remark) => remark.span_ids[0] === query.at) ?? named[0] ?? remarks[0];
-  const row = tree.find((each) => each.span_id === query.span) ?? (first ? undefined : tree[0]);
-  select(first, row);
-
-  const arrived = tree.filter((each) => each.kind !== "missing");
-  const lost = spans_expired ? "Its spans have expired. The verdict is final." : "Its spans cannot be shown.";
-  const unlisted = remarks.length > MOST_REMARKS && empty(`${number(remarks.length - MOST_REMARKS)} more are in the API and in SQL.`);
-  return [
-    summary(status, verdict, conversation),
-    settles_at && h("p.notice", {}, `Waiting for what the gaps below name. If it has not come by ${utc(settles_at)} UTC, the run is INCONCLUSIVE.`),
-    h(
-      "div.inspection",
-      {},
-      h(
-        "div.stack",
-        {},
-        remarks.length > 0 && card("Findings and gaps", h("div.remarks", {}, buttons, unlisted)),
-        (tree.length > 0 || first) && panel,
-        review,
-      ),
-      h(
-        "div.stack.beside",
-        {},
-        card("Timeline", tree.length ? spans.element : empty(lost), muted(counted(arrived.length, "span"))),
-        card("Verdict history", pastVerdicts(history)),
-      ),
-    ),
+  let latest = await get("inspect", { run_id: query.id ?? "" });
+  const [head, findings, messages, history] = Array.from({ length: 4 }, () => h("div.stack"));
+  const looking = inspector((remark) => pressRemark(findings, remark));
+  const part = (container, data, draw) => redrawn(container, () => data(latest), draw);
+  // Each part is drawn again only if its own data has changed.
+  const parts = [
+    part(head, ({ status, settles_at, verdict, conversation }) => ({ status, settles_at, verdict, conversation }), (shown) => [summary(shown), waiting(shown)]),
+    part(findings, ({ verdict }) => remarksOf(verdict), (remarks) => findingsCard(remarks, looking)),
+    part(messages, (found) => ({ ...found, tree: null, history: null, stamp: null }), (found) => messagesCard(found, looking)),
+    part(history, (found) => found.history, (entries) => card("Verdict history", pastVerdicts(entries))),
   ];
+  async function draw(wanted) {
+    for (const redraw of parts) await redraw();
+    looking.update(latest, wanted);
+  }
+  await draw(query);
+
+  const review = opinions(latest.verdict.run_id, caller, () => latest);
+  async function refresh() {
+    const found = await get("inspect", { run_id: query.id, unless: latest.stamp });
+    if (found) {
+      latest = found;
+      await draw();
+    }
+  }
+  const columns = [h("div.stack", {}, findings, looking.panel, messages, review), h("div.stack.beside", {}, looking.timeline, history)];
+  return { title: () => `${latest.status} ${latest.verdict.run_id}`, content: [head, h("div.inspection", {}, columns)], refresh };
 }
 
-const withCode = (message) => message.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+const waiting = ({ settles_at }) =>
+  settles_at && h("p.notice", {}, `Waiting for what the gaps below name. If it has not come by ${utc(settles_at)} UTC, the run is INCONCLUSIVE.`);
 
-function placeIn({ conversation_id, tenant_id, status, turn, turns }) {
-  const all = link(href("/runs", { conversation_id, tenant_id }), clipped(conversation_id));
-  return h("span.inline", {}, badge(status), all, muted(`turn ${number(turn)} of ${number(turns)}`));
+function findingsCard(remarks, looking) {
+  const buttons = remarks.slice(0, MOST_REMARKS).map((remark) => remarkButton(remark, looking.chooseRemark));
+  return remarks.length > 0 && card("Findings and gaps", h("div.remarks", {}, buttons, unlisted(remarks)));
 }
 
-function summary(status, verdict, conversation) {
+function messagesCard({ verdict, chat, spans_expired, conversation, previous_turn, next_turn }, looking) {
+  const flag = (remark) => h("p.remark", { class: `is-${remark.kind}`, title: remark.message }, h("span.inline", {}, badge(remark.kind), mono(remark.code)));
+  const body = chatOf({ run_id: verdict.run_id, chat, spans_expired, remarks: remarksOf(verdict).slice(0, MOST_REMARKS) }, looking.chooseSpan, flag);
+  const way = (label, url) => h("a.button.small", { href: url }, label);
+  return card(
+    "Messages",
+    body,
+    previous_turn && way("Previous turn", runUrl(previous_turn)),
+    next_turn && way("Next turn", runUrl(next_turn)),
+    conversation && way("Whole conversation", conversationUrl(conversation, verdict)),
+  );
+}
+
+const conversationUrl = ({ conversation_id, tenant_id }, { run_id }) => href("/conversation", { id: conversation_id, tenant_id: tenant_id || null, run: run_id });
+
+function placeIn(conversation, verdict) {
+  const { conversation_id, status, turn, turns } = conversation;
+  const whole = link(conversationUrl(conversation, verdict), clipped(conversation_id));
+  return h("span.inline.place", {}, badge(status), whole, muted(`turn ${number(turn)} of ${number(turns)}`));
+}
+
+function summary({ status, verdict, conversation }) {
   const { versions, usage, policy } = verdict;
-  const others = (name, value) => value && link(href("/runs", { [name]: value }), value);
-  const loose = [...new Set(verdict.unreconciled.map((end) => REASONS[end.reason]))].join(", ");
   const facts = {
     Agent: others("agent", verdict.agent),
     Version: versions.agent && link(href("/runs", { agent: verdict.agent, agent_version: versions.agent }), versions.agent),
     Tenant: others("tenant_id", verdict.tenant_id),
     User: others("user_id", verdict.user_id),
-    Conversation: conversation ? placeIn(conversation) : others("conversation_id", verdict.conversation_id),
+    Conversation: conversation ? placeIn(conversation, verdict) : others("conversation_id", verdict.conversation_id),
     Task: others("task_id", verdict.task_id),
     Claims: verdict.outcome && words(verdict.outcome),
     "Began, UTC": Number(verdict.started_ns) > 0 && utc(verdict.started_ns / 1e6),
     Took: duration(verdict.duration_ms),
     Model: versions.model,
     Tokens: usage.input_tokens !== null && usage.output_tokens !== null && number(usage.input_tokens + usage.output_tokens),
+    Cost: verdict.cost !== null && money(verdict.cost),
     Evidence: verdict.assurance,
     Policy: policy ? `${policy.name} ${policy.version}` : "none",
-    "Left open": loose && link(href("/unreconciled", { any_id: verdict.run_id }), loose),
   };
-  const fact = ([label, value]) => value && h("div", {}, h("dt", {}, label), h("dd.clipped", {}, value));
   const dimension = ([name, { verdict: result, score }]) =>
     h("li", { title: score !== null && `${Math.floor(100 * score)}% of its decided checks passed` }, words(name), badge(result, result === "NOT_APPLICABLE" ? "n/a" : result));
   return h(
@@ -134,39 +100,9 @@ function summary(status, verdict, conversation) {
       h("h1", {}, badge(status), verdict.request ? clipped(verdict.request) : muted("The request was not captured")),
       h("div.tools", {}, h("span.mono.muted.clipped", {}, verdict.run_id), copier(verdict.run_id, "Copy id")),
     ),
-    h("dl.facts", {}, Object.entries(facts).map(fact)),
+    factList(facts),
     h("ul.dimensions", { "aria-label": "Dimensions" }, Object.entries(verdict.dimensions).map(dimension)),
   );
-}
-
-async function proof(verdict, remark, hasSpans) {
-  if (!remark) return null;
-  const { kind, code, message, span_ids, waiver } = remark;
-  const asked = { run_id: verdict.run_id, code, span_id: span_ids[0] };
-  const side = (found) => h("div.exhibits", {}, found.map((each) => exhibit(each, verdict.run_id)));
-  const radius = h("a.button.strong", { href: blastUrl(code) }, "Who else has this?");
-  const caveats = {
-    gap: `It leaves undecided: ${remark.dimensions?.map(words).join(", ")}.`,
-    suspected: "A missing span could excuse this, so it fails nothing.",
-    tried: "This rule is only tried, and could not be decided. That leaves nothing open.",
-  };
-  return [
-    h("header", {}, h("h2.inline", {}, badge(kind), mono(code)), kind !== "tried" && radius),
-    h("p", {}, withCode(message)),
-    caveats[kind] && h("p.muted", {}, caveats[kind]),
-    waiver && h("p.notice", {}, `Waived by ${waiver.owner} until ${utc(waiver.expires)} UTC: ${waiver.reason}`),
-    !["gap", "tried"].includes(kind) && hasSpans && asked.span_id && (await get("inspect/proof", asked).then(side, problem)),
-  ];
-}
-
-async function spanDetail(verdict, row, back) {
-  const head = h("header", {}, h("h2.inline", {}, h("span.kind", {}, row.kind), clipped(row.name)), back);
-  if (row.kind === "missing") return [head, h("p", {}, row.detail || `Other spans name ${row.span_id} as their parent, and it has not arrived.`)];
-  const draw = ({ entries, raw }) => [
-    entryList(entries),
-    h("details", {}, h("summary", {}, "Raw span ", mono(row.span_id)), h("div.snippet", {}, h("pre", {}, raw), copier(raw))),
-  ];
-  return [head, await get("inspect/span", { run_id: verdict.run_id, span_id: row.span_id }).then(draw, problem)];
 }
 
 function pastVerdicts(history) {

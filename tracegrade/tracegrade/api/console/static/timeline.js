@@ -10,11 +10,13 @@ const KINDS = { decision: "model", authorization: "authz", observation: "input",
 const GOOD = ["ok", "allow", "committed", "granted", "completed", "replayed"];
 const NEUTRAL = ["handed_off", "abstained", "suspended", "paused", "none"];
 
-export function timeline(rows, onChoose) {
-  const end = rows.reduce((latest, row) => Math.max(latest, (row.offset_ms ?? 0) + (row.duration_ms ?? 0)), 0.001);
-  const parallel = parallelRows(rows);
-  const sheet = h("div.sheet", { style: { height: `${rows.length * ROW}px` } });
+export function timeline(onChoose) {
+  const sheet = h("div.sheet");
+  const axis = h("div.axis", { "aria-hidden": "true" });
   const view = h("div.rows", { role: "tree", tabindex: 0, "aria-label": "Spans in causal order", onscroll: draw }, sheet);
+  let rows = [];
+  let end;
+  let parallel;
   let isLit = () => false;
   let chosen = -1;
 
@@ -61,9 +63,14 @@ export function timeline(rows, onChoose) {
     draw();
   }
 
-  function choose(index) {
+  function mark(index) {
     chosen = index;
-    view.setAttribute("aria-activedescendant", `row-${index}`);
+    if (index < 0) view.removeAttribute("aria-activedescendant");
+    else view.setAttribute("aria-activedescendant", `row-${index}`);
+  }
+
+  function choose(index) {
+    mark(index);
     reveal(index);
     onChoose(rows[index]);
   }
@@ -76,17 +83,31 @@ export function timeline(rows, onChoose) {
     const from = chosen < 0 ? Math.max(rows.findIndex(isLit), 0) - Math.sign(step) : chosen;
     choose(Math.min(Math.max(from + step, 0), rows.length - 1));
   });
-  const axis = h("div.axis", { "aria-hidden": "true" }, h("span", {}, "0"), h("span", {}, duration(end / 2)), h("span", {}, duration(end)));
   // The first drawing may come before the element is on the page.
-  const settle = (index) => (view.isConnected ? reveal(index) : (draw(), requestAnimationFrame(() => reveal(index))));
+  const settle = (index) => (view.isConnected ? reveal(index) : requestAnimationFrame(() => reveal(index)));
   return {
     element: h("div.timeline", {}, axis, view),
-    show(lights, spanId) {
-      isLit = lights;
-      chosen = spanId ? rows.findIndex((row) => row.span_id === spanId) : -1;
-      const firstStep = rows.findIndex((row) => row.depth > 0 && isLit(row));
-      settle(Math.max(chosen >= 0 ? chosen : firstStep, 0));
+    // The span at the top stays there, though spans may have come in above it.
+    setRows(given) {
+      const [top, scrolled] = [Math.floor(view.scrollTop / ROW), view.scrollTop];
+      const moved = scrolled && rows[top]?.span_id ? given.findIndex((row) => row.span_id === rows[top].span_id) : -1;
+      rows = given;
+      end = rows.reduce((latest, row) => Math.max(latest, (row.offset_ms ?? 0) + (row.duration_ms ?? 0)), 0.001);
+      parallel = parallelRows(rows);
+      sheet.style.height = `${rows.length * ROW}px`;
+      fill(axis, ["0", duration(end / 2), duration(end)].map((label) => h("span", {}, label)));
+      if (moved >= 0) view.scrollTop = scrolled + (moved - top) * ROW;
     },
+    light(lights) {
+      isLit = lights;
+      draw();
+    },
+    mark(spanId) {
+      mark(spanId ? rows.findIndex((row) => row.span_id === spanId) : -1);
+      draw();
+    },
+    // The marked span, or else the first step that is lit.
+    reveal: () => settle(Math.max(chosen >= 0 ? chosen : rows.findIndex((row) => row.depth > 0 && isLit(row)), 0)),
   };
 }
 
