@@ -15,7 +15,7 @@ const SETTLE_MS = 80;
 // `onChoice` is told of the chosen finding or gap, or of none.
 export function inspector(onChoice) {
   const panel = h("section.card.panel", { "aria-label": "Detail", hidden: true });
-  const spans = timeline((row) => choose(chosen.remark, row, SETTLE_MS)); // an arrow key may be held
+  const spans = timeline((row, isByKey) => choose(chosen.remark, row, isByKey));
   const [count, lost] = [muted(), empty()];
   const timelineCard = card("Timeline", [spans.element, lost], count);
   let found;
@@ -59,15 +59,13 @@ export function inspector(onChoice) {
     panel.ariaBusy = null;
   }
 
-  async function choose(remark, row, wait) {
+  async function choose(remark, row, isByKey) {
     remember({ finding: remark?.code, at: remark?.span_ids[0], span: row?.span_id || null });
-    const shown = show(remark, row, wait);
+    const shown = show(remark, row, isByKey ? SETTLE_MS : 0); // an arrow key may be held
     spans.reveal();
     await shown;
     const { top } = panel.getBoundingClientRect();
-    // On a narrow page the timeline is far from the detail, and a reader who steps through it should stay there.
-    const isStepping = wait && timelineCard.getBoundingClientRect().left === panel.getBoundingClientRect().left && panel.parentElement !== timelineCard.parentElement;
-    if (!isStepping && !panel.hidden && (top < 0 || top > innerHeight - 80)) panel.scrollIntoView({ block: "nearest" });
+    if (!isByKey && !panel.hidden && (top < 0 || top > innerHeight - 80)) panel.scrollIntoView({ block: "nearest" });
   }
 
   // `wanted` names a finding and a span as the URL does. Without it, the choice stays as it is.

@@ -6,9 +6,9 @@ import { button, clipped, muted } from "./parts.js";
 import { fold, longText } from "./folds.js";
 
 const ROLES = { user: "User", agent: "Agent", system: "System", tool: "Tool", approval: "Approval", handoff: "Handoff", input: "Input", error: "Error" };
-const TONES = { ok: "good", granted: "good", paused: "open", unclear: "open", requested: "open" };
-const SIGNS = { good: "✓", open: "…", bad: "✕" };
-const STATUSES = { requested: "requested, no span", paused: "waits for a person", unclear: "answer not known" };
+const TONES = { ok: "idle", granted: "good", paused: "open", unclear: "open", requested: "open" };
+const SIGNS = { idle: "✓", good: "✓", open: "…", bad: "✕" };
+const STATUSES = { requested: "requested, no span", paused: "paused for a person", unclear: "answer not known" };
 const SPOKEN = ["user", "agent", "system"];
 const LATEST = 4;
 

@@ -69,10 +69,10 @@ export function timeline(onChoose) {
     else view.setAttribute("aria-activedescendant", `row-${index}`);
   }
 
-  function choose(index) {
+  function choose(index, isByKey) {
     mark(index);
     reveal(index);
-    onChoose(rows[index]);
+    onChoose(rows[index], isByKey);
   }
 
   view.addEventListener("keydown", (event) => {
@@ -81,7 +81,7 @@ export function timeline(onChoose) {
     if (!step) return;
     event.preventDefault();
     const from = chosen < 0 ? Math.max(rows.findIndex(isLit), 0) - Math.sign(step) : chosen;
-    choose(Math.min(Math.max(from + step, 0), rows.length - 1));
+    choose(Math.min(Math.max(from + step, 0), rows.length - 1), true);
   });
   // The first drawing may come before the element is on the page.
   const settle = (index) => (view.isConnected ? reveal(index) : requestAnimationFrame(() => reveal(index)));
