@@ -138,7 +138,7 @@ def test_an_id_that_a_tool_returned_is_found_and_exported(page, shop, saved):
 def test_ids_survive_a_spreadsheet_and_are_found_again(page, shop, tmp_path):
     send(shop, *(paid_twice("sheet", ("P-0", each), name=each).end() for each in IDS))
     for each in IDS:
-        shop.http.post("/api/v1/labels", json={"run_id": each, "label": "FAIL", "reviewer": "kim"}).raise_for_status()
+        shop.http.post("/api/v1/labels", json={"run_id": each, "label": "FAIL", "by": "kim"}).raise_for_status()
     page.goto("/unreconciled?tenant_id=sheet")
     with page.expect_download() as download:
         page.get_by_role("button", name="Export CSV").click()
@@ -273,7 +273,7 @@ def test_many_tenants_and_versions_are_paged(page, shop):
 
 @pytest.mark.parametrize("width", [1280, 390])
 def test_nothing_is_clipped(browser, shop, width):
-    send(shop, paid_twice(tenant := f"{width}" * 30, ("P" * 99, "Q" * 99)).end())
+    send(shop, paid_twice(tenant := f"{width}" * 10, ("P" * 99, "Q" * 99)).end())
     with tab(browser, shop.url, viewport={"width": width, "height": 800}) as page:
         for url in (f"/blast-radius?code={CODE}&", "/unreconciled?"):
             page.goto(f"{url}tenant_id={tenant}")

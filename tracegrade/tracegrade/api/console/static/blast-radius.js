@@ -32,13 +32,13 @@ export async function blastRadius(caller) {
   ];
   const counts = [
     ["Affected", (row) => `${number(row.affected)} of ${number(row.runs)}`, "number"],
-    ["Share", (row) => rateBar(row.affected, row.runs)],
+    ["Share", (row) => rateBar(row.affected, row.runs), "wide-only"],
     ["First, UTC", (row) => when(row.first_at), "number"],
   ];
   const narrowed = (changes, name) => primary(changed({ ...changes, versions_offset: null, tenants_offset: null }), orNone(name.trim() && clipped(name)));
-  const version = ({ agent, agent_version }) => narrowed({ agent, agent_version }, `${agent} ${agent_version}`);
+  const version = ({ agent, agent_version }) => [narrowed({ agent, agent_version }, agent_version), h("small", {}, clipped(agent))];
   const tenant = ({ tenant_id }) => narrowed({ tenant_id }, tenant_id);
-  const users = ["Users", (row) => number(row.users), "number"];
+  const users = ["Users", (row) => number(row.users), "number wide-only"];
   const body = totals.affected > 0 && [
     h(
       "div.figures",
@@ -51,7 +51,7 @@ export async function blastRadius(caller) {
     ),
     card("Over time", timeChart(radius.buckets, radius.step_seconds, SERIES, runsUrl), legend(SERIES)),
     h(
-      "div.columns.capped",
+      "div.columns.capped.hit-groups",
       {},
       card("By version", [table([["Version", version, "wide"], ...counts], radius.versions, NO_MORE), groupPager(radius, "versions")]),
       card("By tenant", [table([["Tenant", tenant, "wide"], users, ...counts], radius.tenants, NO_MORE), groupPager(radius, "tenants")]),
@@ -92,7 +92,7 @@ function origin({ agent_version, before }) {
   const note = before
     ? `${before.agent_version || "unversioned"} had ${number(before.affected)} in ${counted(before.runs, "run")}`
     : "no earlier version in this range";
-  return figure("First seen in version", clipped(agent_version || "unknown"), clipped(note));
+  return figure("First seen in version", clipped(agent_version || "unknown"), h("span.wrapped", {}, note));
 }
 
 async function chooser(filters) {
