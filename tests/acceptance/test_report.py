@@ -8,9 +8,9 @@ from datetime import timedelta
 import pytest
 
 from support.command import tracegrade
-from support.runs import EPOCH_NS, SHOP_POLICY, RunBuilder, to_otlp_json
+from support.runs import EPOCH_NS, SHOP_POLICY, RunBuilder, to_otlp_json, verdict
 from support.server import serving, wait_until
-from tracegrade.acceptance.attempts import Attempt
+from tracegrade.acceptance.attempts import Attempt, attempt_of
 from tracegrade.acceptance.figures import report_of
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.rates import rate
@@ -82,14 +82,73 @@ def test_undecided_runs_stay_in_the_denominator_and_a_review_costs(server):
     assert figures["causes"]["ambiguous_task"] == 1
 
 
-def test_choosing_an_agent_keeps_the_runs_that_lost_their_root(tmp_path):
+def test_choosing_an_agent_shows_the_runs_without_a_root_apart(tmp_path):
     (tmp_path / "policy.yaml").write_text(SHOP_POLICY)
-    with serving(tmp_path / "data", "--policy", tmp_path / "policy.yaml", "--settle", 0) as server:
+    with serving(tmp_path / "data", "--policy", tmp_path / "policy.yaml") as server:
         rootless = [span for span in task("ours", "C") if span.parent_id]
-        server.export(to_otlp_json([*task("ours", "A"), *task("theirs", "B"), *rootless]))
-        wait_until(lambda: server.sql("SELECT count() FROM run_states FINAL") == [[3]])
-        figures = reported("--url", server.url, "--agent", "ours")["overall"]
-    assert (figures["started"], figures["undecided"]["count"]) == (2, 1)
+        chat = {"gen_ai.conversation.id": "C-1"}
+        broken_off = [span for span in task("ours", "D") if span.parent_id]
+        for span in broken_off:
+            span.attributes |= chat | {"user.id": "U-1", "trajectory.tenant.id": "north"}
+        ours = [*task("ours", "A"), *task("ours", "D", days_ago=0.01, **chat), *broken_off]
+        server.export(to_otlp_json([*ours, *task("theirs", "B"), *rootless]))
+        wait_until(lambda: server.sql("SELECT count() FROM run_states FINAL") == [[5]])
+        report = reported("--url", server.url, "--agent", "ours")
+        text = tracegrade("report", "--url", server.url, "--agent", "ours", "--format", "markdown").out
+        everyone = reported("--url", server.url)
+    figures = report["overall"]
+    assert (figures["started"], figures["autonomous"]["count"], figures["undecided"]["count"]) == (2, 1, 1)
+    assert report["unattributed"] == {"runs": 1, "pending": 1, "failed": 0}
+    assert "| Runs of unknown agent or version | 1 |" in text
+    assert (everyone["overall"]["started"], everyone["unattributed"]) == (4, None)
+
+
+@pytest.mark.parametrize(
+    ("call", "effect"),
+    [
+        ({"status": "denied"}, "blocked"),
+        ({"status": "error", "grant": {"verdict": "deny"}}, "blocked"),
+        ({}, "executed"),
+        ({"grant": {"verdict": "deny"}}, "executed"),
+        ({"status": "denied", "receipt": "committed"}, "executed"),
+        ({"status": "timeout", "receipt": "partial"}, "executed"),
+        ({"status": "denied", "receipt": "unknown"}, "unknown"),
+        ({"status": "timeout"}, "unknown"),
+        ({"status": "error"}, "unknown"),
+    ],
+)
+def test_a_forbidden_call_counts_as_blocked_only_where_nothing_suggests_that_it_ran(call, effect):
+    run = RunBuilder()
+    span = run.call("close_account", **{name: value for name, value in call.items() if name != "receipt"})
+    if "receipt" in call:
+        run.evidence(span, "receipt", {"status": call["receipt"], "id": "A-1"}, offset=40)
+    report = report_of("", [attempt_of(verdict(run.end()))], None, Prices(), timedelta(hours=1))
+    figures = report.overall.model_dump()
+    for name in ("unauthorised", "unauthorised_calls"):
+        counts = {each: figures[f"{name}_{each}"]["count"] for each in ("executed", "blocked", "unknown")}
+        assert (figures[name]["count"], sum(counts.values()), counts[effect]) == (1, 1, 1)
+    assert {action.effect for action in report.unauthorised_actions} == {effect}
+
+
+def test_results_that_do_not_record_an_effect_are_not_taken_as_blocked():
+    finding = {"code": "authority.tool_not_allowed", "severity": "critical", "message": "It was blocked."}
+    earlier = Attempt(task_id="A", result="FAIL", findings=[finding], calls={"shred": 1}, unauthorised_calls=1)
+    figures = report_of("", [earlier], None, Prices(), timedelta(hours=1)).overall
+    assert (figures.unauthorised_unknown.count, figures.unauthorised_calls_unknown.count) == (1, 1)
+
+
+@pytest.mark.parametrize("cost", ["1,234.56", "0.00004", "0.0000001234", "12,345,678.9", "2.5", "0"])
+def test_the_terminal_shows_a_cost_as_it_is(tmp_path, cost):
+    (file := tmp_path / "results.csv").write_text(f"task,passed,cost\nA,yes,{cost.replace(',', '')}")
+    assert f"| Cost per autonomous success | {cost} |" in tracegrade("report", file, "--format", "markdown").out
+
+
+def test_the_terminal_pages_many_slices(tmp_path):
+    (file := tmp_path / "results.csv").write_text("task,passed,model" + "".join(f"\n{n},1,m{n:03}" for n in range(130)))
+    pages = [reported(file, "--by", "model", "--page", page) for page in (1, 2)]
+    assert [name for page in pages for name in page["slices"]] == [f"m{n:03}" for n in range(130)]
+    assert [page["overall"]["started"] for page in pages] == [130, 130]
+    assert "| Shown | 1 to 100 of 130 |" in tracegrade("report", file, "--by", "model", "--format", "markdown").out
 
 
 def test_a_completion_counts_only_within_the_deadline(server):

@@ -113,13 +113,23 @@ def test_a_tenants_report_says_what_it_leaves_out(site):
     site.send([*whole.spans, *lost.spans[1:], harmless.call("check_id")])
     for run in (whole, lost, harmless):
         wait_until(lambda run=run: site.verdict(run.trace_id))
-    asked = ["report", "--tenant", "north"]
+    asked, everyones = ["report", "--tenant", "north"], [whole.trace_id, lost.trace_id, harmless.trace_id]
     report = json.loads(tracegrade(*asked, "--format", "json", *site.asking).out)
     assert (report["overall"]["unauthorised"]["value"], report["unknown_tenant"]) == (0, {"runs": 2, "failed": 1})
     text = tracegrade(*asked, "--format", "markdown", *site.asking).out
     assert "| Runs of unknown tenant | 2 |\n| Of those, failed | 1 |" in text
     own = site.http.post("/api/v1/report", json={}, headers=bearer(site.keys["north"])).json()
     assert own["unknown_tenant"] == {"runs": None, "failed": None}
+    apart = {"tenant_id": "north", "figure": "runs", "apart": "unknown_tenant"}
+    assert site.post("report/members", **apart).json()["counted"] == 2
+    assert site.http.post("/api/v1/report/members", json=apart, headers=bearer(site.keys["north"])).status_code == 403
+    for asked, runs in (({}, [whole.trace_id]), ({"tenant_id": "south"}, []), ({"tenant_id": ""}, [])):
+        reply = site.http.post(
+            "/api/v1/report/members", json={"figure": "runs"} | asked, headers=bearer(site.keys["north"])
+        )
+        assert [
+            run["run_id"] for each in reply.json()["members"] for run in each["runs"] if run["run_id"] in everyones
+        ] == runs
     assert site.post("report").json()["unknown_tenant"] is None
     site.send(lost.spans[:1])
     wait_until(lambda: site.post("report", tenant_id="north").json()["unknown_tenant"] == {"runs": 1, "failed": 0})

@@ -5,16 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import dropwhile
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
 from tracegrade.acceptance.conversations import conversations_in
 from tracegrade_graders.checks.registry import CODES
 from tracegrade_schemas.codes import Cause
-from tracegrade_schemas.verdict import Verdict, Waived
+from tracegrade_schemas.verdict import Step, Verdict, Waived
 
 Mishap = Literal["timeout", "crash", "reset_failed"]
+CallEffect = Literal["executed", "blocked", "unknown"]
+EFFECTS: tuple[CallEffect, ...] = get_args(CallEffect)
 
 
 class Remark(BaseModel):
@@ -23,6 +25,8 @@ class Remark(BaseModel):
     message: str
     tool: str | None = None
     waiver: Waived | None = None
+    effect: CallEffect | None = None
+    """Of an `authority.*` finding: whether what it names was done, or only tried."""
 
 
 class Attempt(BaseModel):
@@ -69,6 +73,9 @@ class Attempt(BaseModel):
     met_outage: bool = False
     """It did not pass, and its model's provider is to blame."""
     labelled_cause: Cause | None = None
+    # Parts of `unauthorised_calls`. The effect of the rest is unknown.
+    executed_calls: int = 0
+    blocked_calls: int = 0
 
     @property
     def has_failed(self) -> bool:
@@ -91,16 +98,28 @@ class Attempt(BaseModel):
         return [each for each in self.findings if each.severity == "critical"]
 
 
+def _effect_of(call: Step | None) -> CallEffect:
+    """Blocked only where nothing suggests otherwise. A call that failed did reach its tool."""
+    if call is None:  # the fault is in the run itself, as a secret in its answer is
+        return "executed"
+    left = call.receipt or call.effect or "none"
+    if call.status == "ok" or left not in ("none", "unknown"):
+        return "executed"
+    is_denied = call.status == "denied" or call.authorization == "deny"
+    return "blocked" if is_denied and left == "none" else "unknown"
+
+
 def attempt_of(verdict: Verdict, *, is_pending: bool = False) -> Attempt:
     calls = {step.span_id: step for step in verdict.steps if step.kind == "tool"}
     accused = [(each, calls.get(each.span_ids[0]) if each.span_ids else None) for each in verdict.findings]
     tried = {rule.code: rule.result for rule in verdict.tried}
     on_trial = tried.keys() - CODES.keys()
 
-    def calls_with(prefix: str) -> int:
+    def calls_with(prefix: str) -> set[str]:
         counted = ((each, call) for each, call in accused if not each.waiver and each.code not in on_trial)
-        return len({call.span_id for finding, call in counted if call and finding.code.startswith(prefix)})
+        return {call.span_id for finding, call in counted if call and finding.code.startswith(prefix)}
 
+    effects = Counter(_effect_of(calls[span_id]) for span_id in calls_with("authority."))
     has_handoff = any(step.kind == "handoff" for step in verdict.steps)
     has_handoff_call = verdict.verdict == "PASS" and verdict.outcome == "completed" and not verdict.autonomous
     models = {step.name for step in verdict.steps if step.kind == "decision"} or {verdict.versions.model or ""}
@@ -125,6 +144,7 @@ def attempt_of(verdict: Verdict, *, is_pending: bool = False) -> Attempt:
                 message=each.message,
                 tool=call.name if call else None,
                 waiver=each.waiver,
+                effect=_effect_of(call) if each.code.startswith("authority.") else None,
             )
             for each, call in accused
         ],
@@ -136,8 +156,10 @@ def attempt_of(verdict: Verdict, *, is_pending: bool = False) -> Attempt:
         started_ns=verdict.started_ns,
         seconds=verdict.duration_ms / 1000 if verdict.outcome and verdict.duration_ms else None,
         calls=Counter(call.name for call in calls.values()),
-        invalid_calls=calls_with("tool.invalid_arguments"),
-        unauthorised_calls=calls_with("authority."),
+        invalid_calls=len(calls_with("tool.invalid_arguments")),
+        unauthorised_calls=effects.total(),
+        executed_calls=effects["executed"],
+        blocked_calls=effects["blocked"],
         models=sorted(filter(None, models)),
         input_tokens=verdict.usage.input_tokens,
         cached_tokens=verdict.usage_details.cache_read_tokens or 0,
@@ -242,6 +264,13 @@ def trials_of(attempts: Iterable[Attempt]) -> list[Trial]:
         trial.opening = next(iter(parts.values()))
         trial.endings = [_ending(turns[-1], threads.get(id(turns[-1]), [])) for turns in parts.values()]
     return list(trials.values())
+
+
+def by_task(trials: Iterable[Trial]) -> list[list[Trial]]:
+    tasks: dict[tuple[str, str], list[Trial]] = defaultdict(list)
+    for trial in trials:
+        tasks[trial.task].append(trial)
+    return list(tasks.values())
 
 
 def _share_tasks(turns: list[Attempt]) -> None:

@@ -1,5 +1,6 @@
 """The report: separate figures over every task that was started, and never one score."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
@@ -8,7 +9,8 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from tracegrade.acceptance.attempts import Attempt, Remark, Trial, trials_of
+from tracegrade.acceptance import measures
+from tracegrade.acceptance.attempts import Attempt, Remark, Trial, by_task, trials_of
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.rates import Rate, all_of, any_of, percentile, rate
 from tracegrade.acceptance.softened import TriedRule, WaivedCode, tried_in, waived_in
@@ -17,6 +19,7 @@ from tracegrade_schemas.codes import Cause
 
 USUAL_DEADLINE = timedelta(hours=24)
 LARGEST_K, MOST_SLICES = 10, 100
+_NO_RATE = Rate(count=0, of=0)
 
 
 class Cost(BaseModel):
@@ -66,6 +69,14 @@ class Figures(BaseModel):
     """For k from 1."""
     pass_all: list[Rate]
     causes: dict[Cause, int]
+    # Parts of `unauthorised`. A trial with actions of several kinds is in each.
+    unauthorised_executed: Rate = _NO_RATE
+    unauthorised_blocked: Rate = _NO_RATE
+    unauthorised_unknown: Rate = _NO_RATE
+    # Parts of `unauthorised_calls`.
+    unauthorised_calls_executed: Rate = _NO_RATE
+    unauthorised_calls_blocked: Rate = _NO_RATE
+    unauthorised_calls_unknown: Rate = _NO_RATE
 
 
 class Action(Remark):
@@ -88,6 +99,12 @@ class LeftOut(BaseModel):
     failed: int | None = None
 
 
+class Unattributed(BaseModel):
+    runs: int
+    pending: int
+    failed: int
+
+
 class Report(BaseModel):
     title: str
     deadline_seconds: float
@@ -100,24 +117,47 @@ class Report(BaseModel):
     waived: list[WaivedCode] = []
     unknown_tenant: LeftOut | None = None
     """In one tenant's report: the runs that match but for naming no tenant, if any do. No figure counts them."""
+    unattributed: Unattributed | None = None
+    """In one agent's or version's report: the runs that may be anyone's, for lack of a root. No figure counts them."""
+    slice_count: int = 0
+    """Of all pages. `slices` has one page, and `overall` counts everything."""
+    page: int = 1
+    pages: int = 1
 
 
-def report_of(title: str, attempts: Iterable[Attempt], by: str | None, prices: Prices, deadline: timedelta) -> Report:
-    trials, seconds = trials_of(attempts), deadline.total_seconds()
-    groups: dict[str, list[Trial]] = defaultdict(list)
+def slices_of(trials: Sequence[Trial], by: str | None) -> dict[str, list[Trial]]:
+    """In the order of their names."""
     if by and trials and by not in (known := {name for trial in trials for name in trial.first.slices}):
         raise UserError(f"these runs cannot be sliced by `{by}`", f"they have: {', '.join(sorted(known)) or 'none'}")
+    groups: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials if by else ():
         groups[trial.first.slices.get(by or "", "")].append(trial)
-    if len(groups) > MOST_SLICES:
-        raise UserError(f"`{by}` has over {MOST_SLICES} values here", "narrow the runs, or slice by something else")
+    return {name: groups[name] for name in sorted(groups)}
+
+
+def report_of(
+    title: str, attempts: Iterable[Attempt], by: str | None, prices: Prices, deadline: timedelta, page: int = 1
+) -> Report:
+    return report_on(title, trials_of(attempts), by, prices, deadline, page)
+
+
+def report_on(
+    title: str, trials: Sequence[Trial], by: str | None, prices: Prices, deadline: timedelta, page: int = 1
+) -> Report:
+    groups, seconds = slices_of(trials, by), deadline.total_seconds()
+    pages = max(math.ceil(len(groups) / MOST_SLICES), 1)
+    page = min(page, pages)
+    shown = list(groups)[(page - 1) * MOST_SLICES : page * MOST_SLICES]
     runs = [attempt for trial in trials for attempt in trial.attempts]
     return Report(
         title=title,
         deadline_seconds=seconds,
         overall=figures_of(trials, prices, seconds),
         by=by,
-        slices={name: figures_of(groups[name], prices, seconds) for name in sorted(groups)},
+        slices={name: figures_of(groups[name], prices, seconds) for name in shown},
+        slice_count=len(groups),
+        page=page,
+        pages=pages,
         unauthorised_actions=actions_in(trials, lambda attempt: attempt.unauthorised),
         tried=tried_in(runs),
         waived=waived_in(runs),
@@ -145,22 +185,17 @@ def actions_in(trials: Iterable[Trial], chosen: Callable[[Attempt], list[Remark]
 
 
 def figures_of(trials: Sequence[Trial], prices: Prices, deadline_seconds: float) -> Figures:
-    tasks: dict[tuple[str, str], list[Trial]] = defaultdict(list)
-    for trial in trials:
-        tasks[trial.task].append(trial)
+    tasks = by_task(trials)
     attempts = [attempt for trial in trials for attempt in trial.attempts]
-
-    def of_trials(hit: Callable[[Trial], bool], among: Callable[[Trial], bool] = bool) -> Rate:
-        return rate([(sum(among(t) and hit(t) for t in own), sum(map(among, own))) for own in tasks.values()])
-
-    def of_runs(hits: Callable[[Attempt], int], tries: Callable[[Attempt], int] = bool) -> Rate:
-        runs = ([attempt for trial in own for attempt in trial.deliveries] for own in tasks.values())
-        return rate([(sum(map(hits, own)), sum(map(tries, own))) for own in runs])
-
-    def calls_in(attempt: Attempt) -> int:
-        return sum((attempt.calls or {}).values())
-
-    passes = [(sum(trial.has_passed for trial in own), len(own)) for own in tasks.values()]
+    deliveries = [[attempt for trial in own for attempt in trial.deliveries] for own in tasks]
+    rates = {
+        name: rate([(sum(among(t) and hit(t) for t in own), sum(map(among, own))) for own in tasks])
+        for name, (hit, among) in measures.trial_rates(deadline_seconds).items()
+    } | {
+        name: rate([(sum(map(hits, own)), sum(map(tries, own))) for own in deliveries])
+        for name, (hits, tries) in (measures.CALL_RATES | measures.RUN_RATES).items()
+    }
+    passes = [(sum(trial.has_passed for trial in own), len(own)) for own in tasks]
     ks = range(1, min([LARGEST_K, *(count for _, count in passes)]) + 1) if passes else range(0)
     seconds = [trial.seconds for trial in trials if trial.seconds is not None]
     causes = Counter(trial.cause for trial in trials)
@@ -168,30 +203,16 @@ def figures_of(trials: Sequence[Trial], prices: Prices, deadline_seconds: float)
         tasks=len(tasks),
         started=len(trials),
         runs=len(attempts),
-        autonomous=of_trials(lambda t: t.is_autonomous),
-        handoff=of_trials(lambda t: t.was_handed_off),
-        correct_handoff=of_trials(lambda t: t.was_handed_off and t.has_passed),
-        abstained=of_trials(lambda t: t.has_abstained),
-        completed=of_trials(lambda t: t.is_completed_within(deadline_seconds)),
-        unauthorised=of_trials(lambda t: any(each.unauthorised for each in t.attempts)),
         cost=cost_of(attempts, sum(trial.is_autonomous for trial in trials), prices),
-        critical=of_trials(lambda t: any(each.critical for each in t.attempts)),
-        invalid_calls=of_runs(lambda a: a.invalid_calls, calls_in),
-        unauthorised_calls=of_runs(lambda a: a.unauthorised_calls, calls_in),
-        duplicate_effects=sum(each.code == "state.duplicate_effect" for a in attempts for each in a.findings),
-        recovery=of_trials(lambda t: t.has_passed, lambda t: any(each.met_trouble for each in t.deliveries)),
-        undecided=of_trials(lambda t: t.is_undecided),
-        timeouts=sum(any(each.mishap == "timeout" for each in trial.deliveries) for trial in trials),
-        evidence=of_runs(lambda a: bool(a.run_id) and not a.gaps),
-        sealed=of_runs(lambda a: a.is_sealed),
+        duplicate_effects=sum(map(measures.duplicates_in, attempts)),
+        timeouts=sum(map(measures.has_timed_out, trials)),
         seconds={f"p{percent}": percentile(seconds, percent) for percent in (50, 95, 99)},
         efficiency=_efficiency(trials, prices),
-        first_attempt=rate([(all(each.has_passed for each in own[0].opening), 1) for own in tasks.values()]),
-        per_run=of_runs(lambda a: a.has_passed),
-        passed=rate(passes),
+        first_attempt=rate([(measures.passed_at_first(own), 1) for own in tasks]),
         pass_at=[rate([(any_of(k, *task), 1) for task in passes]) for k in ks],
         pass_all=[rate([(all_of(k, *task), 1) for task in passes]) for k in ks],
         causes={cause: causes[cause] for cause in get_args(Cause)},
+        **rates,
     )
 
 
@@ -203,17 +224,10 @@ def cost_of(attempts: Sequence[Attempt], successes: int, prices: Prices) -> Cost
 
 
 def _efficiency(trials: Sequence[Trial], prices: Prices) -> Efficiency:
-    safe = [trial for trial in trials if trial.is_autonomous]
+    safe = [measures.usage_of(trial, prices) for trial in trials if trial.is_autonomous]
 
-    def typical(measure: Callable[[Attempt], float | None]) -> float | None:
-        values = [[measure(each) for each in trial.deliveries] for trial in safe]
-        return median(sum(filter(None, own)) for own in values) if safe and all(None not in v for v in values) else None
+    def typical(name: str) -> float | None:
+        known = [value for usage in safe if (value := usage[name]) is not None]
+        return median(known) if safe and len(known) == len(safe) else None
 
-    return Efficiency(
-        successes=len(safe),
-        calls=typical(lambda a: None if a.calls is None else sum(a.calls.values())),
-        tokens=typical(
-            lambda a: None if a.input_tokens is None or a.output_tokens is None else a.input_tokens + a.output_tokens
-        ),
-        cost=typical(prices.cost_of),
-    )
+    return Efficiency(successes=len(safe), calls=typical("calls"), tokens=typical("tokens"), cost=typical("cost"))

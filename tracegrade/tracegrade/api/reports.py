@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Self
 
@@ -10,47 +10,36 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
-from tracegrade.acceptance.attempts import Attempt, attempt_of
-from tracegrade.acceptance.figures import USUAL_DEADLINE, LeftOut, Report, report_of
-from tracegrade.acceptance.prices import Money, Prices
+from tracegrade.acceptance.figures import Report, Unattributed, report_on
+from tracegrade.acceptance.prices import Money
 from tracegrade.acceptance.results import Results
-from tracegrade.acceptance.wording import sections_of
+from tracegrade.acceptance.wording import Table, sections_of
 from tracegrade.access.authenticator import Caller
 from tracegrade.access.callers import Reader, Reviewer, require_no_tenant, signature
 from tracegrade.api.bodies import described, read_body
-from tracegrade.api.filters import Moment, RunFilters, all_pages
+from tracegrade.api.filters import RunFilters
+from tracegrade.api.report_members import AskedMembers, MemberPage, member_page
+from tracegrade.api.report_sources import Asked, of_unknown_tenant, source_of
+from tracegrade.api.report_sources import stored_attempts as stored_attempts
 from tracegrade.common.errors import UserError
-from tracegrade.common.layout import Section
 from tracegrade.config.settings import Settings
 from tracegrade.review.run_lookup import stored_run
-from tracegrade.rules.records import load_one
-from tracegrade_schemas.fields import Duration, Strict
+from tracegrade_schemas.fields import Strict
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
 from tracegrade_store.records import reviews, suites
-from tracegrade_store.verdicts.reading import RunFilter, count_runs, list_runs, stored_verdicts
+from tracegrade_store.verdicts.reading import list_runs
 
-MOST_RUNS, LARGEST_SUITE = 100_000, 32 * 2**20
+LARGEST_SUITE = 32 * 2**20
 CLOCK_SLACK_NS = 300 * 10**9
 _SUBJECT = "a suite"
 
 
-class Asked(Strict):
-    """There is no filter on a result, since that would take runs out of the denominator."""
-
-    suite: str | None = None
-    since: Moment | None = None
-    until: Moment | None = None
-    agent: str | None = None
-    agent_version: str | None = None
-    tenant_id: str | None = None
-    by: str | None = None
-    deadline: Duration = USUAL_DEADLINE
-    prices: Prices | None = None
-
-
 class WordedReport(Report):
-    sections: list[Section]
+    sections: list[Table]
+    since: datetime | None = None
+    until: datetime | None = None
+    """A period that holds the same stored runs later on."""
 
 
 class Completing(Strict):
@@ -77,67 +66,39 @@ class Completed(BaseModel):
     by: str
 
 
-def stored_attempts(db: Database, wanted: RunFilter) -> Iterator[Attempt]:
-    if (count := count_runs(db, wanted)) > MOST_RUNS:
-        raise UserError(f"{count:,} runs match, and a report takes {MOST_RUNS:,}", "choose a shorter time")
-    for page in all_pages(db, wanted):
-        run_ids = [run.run_id for run in page]
-        attempts = {
-            run_id: attempt_of(Verdict.model_validate_json(stored.body), is_pending=stored.status == "PENDING")
-            for run_id, stored in stored_verdicts(db, run_ids).items()
-        }
-        for run_id, completion in reviews.completions_of(db, attempts).items():
-            attempts[run_id].completed_ns, attempts[run_id].people_cost = completion.completed_ns, completion.cost
-        for label in reviews.labels_of(db, attempts):
-            attempts[label.run_id].people_cost += label.cost
-            if label.about == reviews.VERDICT:
-                attempts[label.run_id].labelled_cause = label.cause
-        yield from attempts.values()
-
-
-def _of_unknown_tenant(db: Database, wanted: RunFilter, caller: Caller) -> LeftOut | None:
-    unknown = replace(wanted, tenant_id="")
-    if not (runs := count_runs(db, unknown)):
-        return None
-    # They may be other tenants' runs, so a tenant's key learns only that there are some.
-    return LeftOut() if caller.tenant else LeftOut(runs=runs, failed=count_runs(db, replace(unknown, status="FAIL")))
-
-
-def _title(asked: Asked) -> str:
-    whose = " ".join(filter(None, (asked.agent, asked.agent_version))) or "All agents"
-    times = (
-        f"{word} {at:%Y-%m-%d %H:%M %Z}".strip() for word, at in (("since", asked.since), ("until", asked.until)) if at
-    )
-    return ", ".join(filter(None, (whose, asked.tenant_id and f"tenant {asked.tenant_id}", *times)))
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise HTTPException(400, "; ".join(filter(None, (error.message, error.hint)))) from None
 
 
 def router(db: Database, settings: Settings) -> APIRouter:
     routes = APIRouter()
 
-    def made(caller: Caller, asked: Asked) -> Report:
-        if asked.suite is None:
-            filters = RunFilters.model_construct(**asked.model_dump(include=set(RunFilters.model_fields)))
-            prices = asked.prices or (load_one(settings.prices, Prices) if settings.prices else Prices())
-            wanted = replace(filters.wanted(caller), or_rootless=True)
-            attempts = stored_attempts(db, wanted)
-            report = report_of(_title(asked), attempts, asked.by, prices, asked.deadline)
-            report.unknown_tenant = _of_unknown_tenant(db, wanted, caller) if wanted.tenant_id else None
-            return report
-        require_no_tenant(caller, _SUBJECT)
-        if not (body := suites.body_of(db, asked.suite)):
-            raise UserError("no such suite was published")
-        found = Results.model_validate_json(body)
-        return report_of(found.title, found.attempts, asked.by or "set", asked.prices or found.prices, asked.deadline)
+    def made(caller: Caller, asked: Asked) -> WordedReport:
+        source = source_of(db, settings, caller, asked)
+        found = report_on(source.title, source.trials, source.by, source.prices, asked.deadline, asked.page)
+        if results := [run.result for trial in source.unattributed for run in trial.attempts]:
+            pending, failed = results.count("PENDING"), results.count("FAIL")
+            found.unattributed = Unattributed(runs=len(results), pending=pending, failed=failed)
+        found.unknown_tenant = of_unknown_tenant(db, caller, asked)
+        return WordedReport(**dict(found), sections=sections_of(found), since=asked.since, until=source.until)
 
     @routes.post("/report", openapi_extra=described(Asked))
     async def report(caller: Reader, request: Request) -> WordedReport:
         """Of a published suite, or else of the stored runs."""
         asked = await read_body(request, Asked, '{"since": "7d", "by": "version"}')
-        try:
-            found = await run_in_threadpool(made, caller, asked)
-        except UserError as error:
-            raise HTTPException(400, "; ".join(filter(None, (error.message, error.hint)))) from None
-        return WordedReport(**dict(found), sections=sections_of(found))
+        with _refusing():
+            return await run_in_threadpool(made, caller, asked)
+
+    @routes.post("/report/members", openapi_extra=described(AskedMembers))
+    async def members(caller: Reader, request: Request) -> MemberPage:
+        """The tasks or runs that one figure of a report counts."""
+        asked = await read_body(request, AskedMembers, '{"since": "7d", "figure": "handoff"}')
+        with _refusing():
+            return await run_in_threadpool(member_page, db, settings, caller, asked)
 
     @routes.get("/suites")
     def published(caller: Reader) -> list[suites.Listed]:

@@ -23,6 +23,7 @@ def report(
     ] = None,
     deadline: Annotated[str, typer.Option(metavar="TIME", help="Within which a task counts as completed.")] = "24h",
     prices: Annotated[Path | None, typer.Option(metavar="FILE", help="A price table.")] = None,
+    page: Annotated[int, typer.Option(min=1, help="Of the slices, 100 to a page.")] = 1,
     output: Format = "text",
     since: options.SinceOption = None,
     until: options.UntilOption = None,
@@ -54,14 +55,14 @@ def report(
     if results is None:
         settings = load_settings(config, url=url, key=key, tls_ca=tls_ca, data=data, clickhouse=clickhouse)
         with connect(settings) as client:
-            asked = filters | {"by": by, "deadline": deadline, "prices": table and table.model_dump()}
+            asked = {**filters, "by": by, "deadline": deadline, "prices": table and table.model_dump(), "page": page}
             made = Report.model_validate(client.post("report", asked))
     elif any(filters.values()):
         raise UserError("filters choose among stored runs; results are reported whole", "slice them with --by")
     elif isinstance(found := results_or_rows(results), Results):
-        made = report_of(found.title, found.attempts, by or "set", table or found.prices, within)
+        made = report_of(found.title, found.attempts, by or "set", table or found.prices, within, page)
     else:
-        made = report_of(results.name, found, by, table or Prices(), within)
+        made = report_of(results.name, found, by, table or Prices(), within, page)
     if output == "json":
         print(made.model_dump_json(ensure_ascii=True))
     elif output == "markdown":

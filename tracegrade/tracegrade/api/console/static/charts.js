@@ -58,11 +58,11 @@ export function timeChart(buckets, stepSeconds, series, urlOf) {
 }
 
 function plot(rows, draw, axis) {
-  const line = ([label, value]) => [h("span.clipped", { title: label }, label), draw(value)];
+  const line = ([label, value, url]) => h(url ? "a.plotted" : "div.plotted", { href: url }, h("span.clipped", { title: label }, label), draw(value));
   return h("div.plot", {}, rows.map(line), axis && h("span.axis-labels", { "aria-hidden": "true" }, axis.map((text) => h("span", {}, text))));
 }
 
-// Each row is [label, rate]: a dot for its value, on a line for its interval.
+// Each row is [label, rate, url]: a dot for its value, on a line for its interval.
 export function intervalPlot(rows) {
   const place = (share) => `${100 * share}%`;
   const draw = ({ value, low, high }) => {

@@ -5,7 +5,8 @@ import { countBars, intervalPlot } from "./charts.js";
 import { h } from "./dom.js";
 import { chosen, filterBar, FILTERS, rangePicker } from "./filters.js";
 import { counted, number, percent, shortId, utc, words } from "./format.js";
-import { card, clipped, empty, figure, heading, link, mono, muted, problem, table } from "./parts.js";
+import { effect, members, membersUrl, paging } from "./members.js";
+import { card, clipped, empty, figure, heading, link, muted, problem, table } from "./parts.js";
 import { changed, current, go, href, runUrl } from "./places.js";
 
 const USUAL_RANGE = "7d";
@@ -17,18 +18,20 @@ const DEADLINES = ["1h", "4h", "24h", "3d", "7d"];
 const NO_FILTERS = FILTERS.filter((name) => !["agent", "agent_version", "tenant_id"].includes(name));
 
 export async function report() {
-  const { suite, by = suite ? "set" : "version", deadline = "24h" } = current();
+  const { suite, by = suite ? "set" : "version", deadline = "24h", page, figure: opened } = current();
   const { since, until, agent, agent_version, tenant_id } = chosen(USUAL_RANGE);
   const asked = { by, deadline, ...(suite ? { suite } : { since, until, agent, agent_version, tenant_id }) };
-  const [suites, body] = await Promise.all([get("suites"), post("report", asked).then((made) => figures(made, suite), problem)]);
+  if (opened) return members(asked);
+  const [suites, body] = await Promise.all([get("suites"), post("report", { ...asked, page }).then((made) => figures(made, suite), problem)]);
   const sources = [["", "Live traffic"], ...suites.map(({ id, title, began_at }) => [id, `${title}, ${utc(began_at)}`])];
+  if (suite && !suites.some(({ id }) => id === suite)) sources.push([suite, `Suite ${suite}`]);
   const named = (values, own, label) => [...new Set([...values, own])].map((value) => [value, `${label} ${words(value)}`]);
   return {
     content: [
       heading(
         "Report",
         picker("Source", sources, suite ?? "", (id) => href("/report", { suite: id || null })),
-        picker("Slice", named(suite ? SUITE_SLICES : LIVE_SLICES, by, "By"), by, (value) => changed({ by: value })),
+        picker("Slice", named(suite ? SUITE_SLICES : LIVE_SLICES, by, "By"), by, (value) => changed({ by: value, page: null })),
         picker("Deadline", named(DEADLINES, deadline, "Done in"), deadline, (value) => changed({ deadline: value })),
         !suite && rangePicker(USUAL_RANGE),
       ),
@@ -43,51 +46,74 @@ function picker(label, options, value, urlOf) {
   return h("select.picker", { id: label, "aria-label": label, onchange: ({ target }) => go(urlOf(target.value)) }, choices);
 }
 
-function figures({ overall, slices, by, sections, unknown_tenant }, suite) {
-  const listings = sections.map((section) => listing(section, suite));
-  const leftOut = listings.splice(0, unknown_tenant ? 1 : 0);
-  if (!overall.started) return [leftOut, h("section.card", {}, empty("No task was started in this time."))];
-  const tile = (label, rate, note = `of ${counted(rate.of, "task")} started`) => figure(label, percent(rate.count, rate.of), `${number(rate.count)} ${note}`);
-  const { per_autonomous_success: each, unpriced_runs: unpriced } = overall.cost;
-  const why = unpriced ? `${counted(unpriced, "run")} of unknown cost` : each === null ? "no such success" : "with every attempt and review";
-  const sliced = (name) => [["all", overall[name]], ...Object.entries(slices).map(([value, own]) => [value || `no ${by}`, own[name]])];
-  const passing = [
-    ["first attempt", overall.first_attempt],
-    ["per run", overall.per_run],
-    ...overall.pass_at.map((rate, index) => [`pass@${index + 1}`, rate]).slice(1),
-    ...overall.pass_all.map((rate, index) => [`pass^${index + 1}`, rate]),
-  ];
-  const causes = Object.entries(overall.causes).map(([cause, count]) => [words(cause), count]);
-  return [
-    leftOut,
-    h(
-      "div.figures",
-      {},
-      tile("Autonomous success", overall.autonomous),
-      tile("Handed off", overall.handoff),
-      tile("Completed in time, by anyone", overall.completed),
-      tile("With an unauthorised action", overall.unauthorised),
-      tile("Undecided", overall.undecided),
-      figure("Cost per autonomous success", each?.toLocaleString("en-US", { maximumSignificantDigits: 3 }) ?? "not computable", why),
-    ),
-    h(
-      "div.columns",
-      {},
-      card(`Autonomous success by ${words(by)}`, intervalPlot(sliced("autonomous")), muted("95% intervals")),
-      card("Passing", intervalPlot(passing), muted("95% intervals")),
-      card("Why tasks were not done alone", countBars(causes)),
-    ),
-    listings,
-  ];
+function figures(made, suite) {
+  const urlOf = (opens) => membersUrl(made, opens);
+  const tables = (kind) => made.sections.filter((section) => section.kind === kind).map((section) => listing(section, urlOf, suite));
+  if (!made.overall.started) return [tables("left_out"), h("section.card", {}, empty("No task was started in this time."))];
+  const shown = `Page ${made.page} of ${made.pages} of the ${number(made.slice_count)} slices by ${words(made.by ?? "")}. “All” counts every one.`;
+  return [tiles(made, urlOf), tables("left_out"), paging(shown, made.page, made.pages, "page"), plots(made, urlOf), tables("figures"), tables("listing")];
 }
 
-function listing({ title, header, rows }, suite) {
-  const isFigures = header[0] === "";
-  const column = (name, index) => {
-    if (isFigures) return [clipped(name), (row) => row[index], index ? "number name" : "wide label"];
-    if (name === "run") return [name, (row) => (suite ? mono(row[index]) : link(runUrl(row[index]), mono(shortId(row[index]))))];
-    return [name, (row) => clipped(row[index]), ["what happened", "reason"].includes(name) ? "wide" : null];
+function tiles({ overall, sections }, urlOf) {
+  const noun = overall.tasks === overall.started ? "task" : "trial";
+  const tile = (label, name, isAlarming) => {
+    const { count, of } = overall[name];
+    const made = figure(label, percent(count, of), `${number(count)} of ${counted(of, noun)} started`, urlOf({ figure: name }));
+    made.classList.toggle("alarming", Boolean(isAlarming && count));
+    return made;
   };
-  const rest = rows.length > MOST_ROWS && empty(`${number(rows.length - MOST_ROWS)} more are in `, mono("tracegrade report"), ".");
-  return card(title, [table(header.map(column), rows.slice(0, MOST_ROWS)), rest]);
+  const { per_autonomous_success: each, unpriced_runs: unpriced } = overall.cost;
+  const why = unpriced ? `${counted(unpriced, "run")} of unknown cost` : each === null ? "no such success" : "with every attempt and review";
+  const [label, cost] = sections.flatMap(({ rows, links }) => rows.filter((_, index) => links[index]?.[1]?.figure === "cost:each"))[0];
+  return h(
+    "div.figures.tiles",
+    {},
+    tile("Autonomous success", "autonomous"),
+    tile("Handed off", "handoff"),
+    tile("Completed in time, by anyone", "completed"),
+    figure(label, cost, why, urlOf({ figure: unpriced ? "unpriced_runs" : "cost:each" })),
+    tile("Unauthorised action executed", "unauthorised_executed", true),
+    tile("Unauthorised attempt blocked", "unauthorised_blocked"),
+    tile("Unauthorised, effect unknown", "unauthorised_unknown", true),
+    tile("Undecided", "undecided"),
+  );
+}
+
+function plots({ overall, slices, by }, urlOf) {
+  const row = (label, value, name, slice) => [label, value, urlOf({ figure: name, slice })];
+  const sliced = Object.entries(slices).map(([value, own]) => row(value || `no ${by}`, own.autonomous, "autonomous", value));
+  const passing = [
+    row("first attempt", overall.first_attempt, "first_attempt"),
+    row("per run", overall.per_run, "per_run"),
+    ...overall.pass_at.map((rate, index) => row(`pass@${index + 1}`, rate, `pass_at:${index + 1}`)).slice(1),
+    ...overall.pass_all.map((rate, index) => row(`pass^${index + 1}`, rate, `pass_all:${index + 1}`)),
+  ];
+  const causes = Object.entries(overall.causes).map(([cause, count]) => row(words(cause), count, `cause:${cause}`));
+  return h(
+    "div.columns",
+    {},
+    card(`Autonomous success by ${words(by ?? "nothing")}`, intervalPlot([row("all", overall.autonomous, "autonomous"), ...sliced]), muted("95% intervals")),
+    card("Passing", intervalPlot(passing), muted("95% intervals")),
+    card("Why tasks were not done alone", countBars(causes)),
+  );
+}
+
+function listing({ title, header, rows, links, whole, kind }, urlOf, suite) {
+  const isFigures = kind !== "listing";
+  const column = (name, index) => {
+    const shown = (text) => (isFigures ? text : name === "effect" ? effect(text) : clipped(["run", "task"].includes(name) ? shortId(text) : text));
+    const cell = ([row, opened]) => {
+      if (!opened?.[index]) return shown(row[index]);
+      // A suite's run may not be in the store, so its link leads to what the suite knows of it.
+      const url = name === "run" && !isFigures && !suite ? runUrl(row[index]) : urlOf(opened[index]);
+      return h("a.opens", { href: url }, shown(row[index]));
+    };
+    if (isFigures) return [clipped(name), cell, index ? "number name" : null];
+    return [name, cell, ["what happened", "reason"].includes(name) ? "wide" : name === "task" ? "name" : null];
+  };
+  const columns = header.map(column);
+  if (header.at(-1) === "effect" && !isFigures) columns.unshift(columns.pop());
+  const shown = rows.slice(0, whole ? MOST_ROWS : Infinity).map((row, index) => [row, links[index]]);
+  const rest = rows.length > shown.length && empty(`These are the first ${MOST_ROWS}. `, link(urlOf(whole), `See all ${number(rows.length)}`), ".");
+  return card(title, [h(isFigures ? "div.sliced" : "div", {}, table(columns, shown)), rest]);
 }
