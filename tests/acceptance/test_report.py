@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from support.command import tracegrade
-from support.runs import EPOCH_NS, SHOP_POLICY, RunBuilder, to_otlp_json, verdict
+from support.runs import EPOCH_NS, OMIT, SHOP_POLICY, RunBuilder, to_otlp_json, verdict
 from support.server import serving, wait_until
 from tracegrade.acceptance.attempts import Attempt, attempt_of
 from tracegrade.acceptance.figures import report_of
@@ -86,10 +86,10 @@ def test_choosing_an_agent_shows_the_runs_without_a_root_apart(tmp_path):
     (tmp_path / "policy.yaml").write_text(SHOP_POLICY)
     with serving(tmp_path / "data", "--policy", tmp_path / "policy.yaml") as server:
         rootless = [span for span in task("ours", "C") if span.parent_id]
-        chat = {"gen_ai.conversation.id": "C-1"}
+        chat = {"gen_ai.conversation.id": "C-1", "trajectory.tenant.id": OMIT}
         broken_off = [span for span in task("ours", "D") if span.parent_id]
         for span in broken_off:
-            span.attributes |= chat | {"user.id": "U-1", "trajectory.tenant.id": "north"}
+            span.attributes |= {"gen_ai.conversation.id": "C-1"}
         ours = [*task("ours", "A"), *task("ours", "D", days_ago=0.01, **chat), *broken_off]
         server.export(to_otlp_json([*ours, *task("theirs", "B"), *rootless]))
         wait_until(lambda: server.sql("SELECT count() FROM run_states FINAL") == [[5]])

@@ -21,7 +21,7 @@ waivers: [{code: authority.tool_not_allowed, tool: burn, owner: kim, reason: Agr
 """
 
 
-def begun(agent, name, version="1", cost=2.0, **more):
+def begun(agent, name, version="2", cost=2.0, **more):
     own = {"gen_ai.agent.name": agent, "gen_ai.agent.version": version, "trajectory.task.id": name}
     own |= {"trajectory.cost": cost} if cost else {}
     return RunBuilder(at=(time.time_ns() - EPOCH_NS) // 10**6 - 60_000, attributes=own | more)
@@ -36,7 +36,7 @@ def task(agent, name, tool="check_id", arguments=None, *, status="ok", outcome="
 
 
 def varied():
-    twice = begun("varied", "twice", "10")
+    twice = begun("varied", "twice", "")
     twice.checks()
     twice.pay("P-1")
     twice.pay("P-2", key="k-2", amount=-1)
@@ -47,9 +47,9 @@ def varied():
         twice.end(),
         task("varied", "chat", **chat),
         task("varied", "chat", outcome="handed_off", **chat),
-        task("varied", "alone", version="10"),
-        task("varied", MARKUP, outcome="abstained", version="2"),
-        task("varied", "unsealed", sealed=False, version="2", cost=None),
+        task("varied", "alone"),
+        task("varied", MARKUP, outcome="abstained"),
+        task("varied", "unsealed", sealed=False, cost=None),
         task("varied", "lost", "close_account", status="timeout", outcome="failed"),
         task("varied", "long", "look", {"pages": 9}),
         task("varied", "short", "look", {"pages": 1}, version=""),
@@ -67,10 +67,9 @@ def server(tmp_path_factory):
     runs += [task("ran", f"R-{n}", "close_account") for n in range(5)]
     runs += [task("dear", "D", cost=1234.56), task("cheap", "C", cost=0.00004)]
     runs += [task("many", f"M-{n}", version=f"v{n:03}") for n in range(105)]
-    in_progress = begun("other", "O")
-    in_progress.call("check_id")
-    with serving(folder / "data", "--policy", folder / "policy.yaml", "--settle", 5) as server:
-        server.export(to_otlp_json([span for spans in [*runs, in_progress.spans[1:]] for span in spans]))
+    rootless = task("other", "O")[1:]
+    with serving(folder / "data", "--policy", folder / "policy.yaml", "--settle", 2) as server:
+        server.export(to_otlp_json([span for spans in [*runs, rootless] for span in spans]))
         run_suite(SUPPORT, folder / "out", "--agent", "eager", "--task", "needs-approval", "--task", "rate-limited")
         results = json.loads((folder / "out" / "results.json").read_text())
         first = results["attempts"][0]
@@ -81,7 +80,6 @@ def server(tmp_path_factory):
             first | {"task_id": "silent", "trial_id": "2", "slices": first["slices"] | {"task": "silent"}},
         ]
         server.suite = server.http.post("/api/v1/suites", json=results).raise_for_status().json()["id"]
-        server.in_progress = in_progress
         counts = "SELECT count(), countIf(task_id != '' AND status = 'PENDING') FROM runs"
         wait_until(lambda: server.sql(counts) == [[len(runs) + 1, 0]])
         yield server
@@ -215,14 +213,15 @@ def test_attempts_and_executed_actions_are_apart(page, agent, executed, blocked)
 
 
 def test_another_agents_run_in_progress_is_shown_apart(page, server):
-    server.in_progress.call("check_id")
-    server.export(to_otlp_json(server.in_progress.spans[-2:]))
-    wait_until(lambda: server.sql("SELECT step_count, status FROM runs WHERE task_id = ''") == [[2, "PENDING"]])
+    server.export(to_otlp_json(in_progress := task("other", "P")[1:]))
+    run_id = in_progress[0].trace_id
+    wait_until(lambda: server.sql(f"SELECT 1 FROM runs WHERE run_id = '{run_id}'"))
     page.goto("/report?agent=worked")
     expect(tile(page, "Autonomous success").first).to_contain_text("70 of 100")
     expect(tile(page, "Cost per autonomous success").locator("strong")).to_have_text("5")
-    page.get_by_role("row", name="Of those, in progress").get_by_role("link", name="1").click()
-    expect(listed(page)).to_have_text([re.compile("PENDING")])
+    page.get_by_role("row", name="Runs of unknown agent").get_by_role("link", name="2").click()
+    expect(listed(page)).to_have_count(2)
+    expect(listed(page).first).to_contain_text(run_id[:10])
 
 
 def test_a_long_list_is_paged(page):

@@ -67,7 +67,7 @@ def stored_attempts(db: Database, wanted: RunFilter) -> Iterator[Attempt]:
             attempts[label.run_id].people_cost += label.cost
             if label.about == reviews.VERDICT:
                 attempts[label.run_id].labelled_cause = label.cause
-        yield from attempts.values()
+        yield from (attempts[run_id] for run_id in sorted(attempts))  # ties keep their order from page to page
 
 
 def stored_trials(db: Database, wanted: RunFilter) -> tuple[list[Trial], list[Trial]]:
