@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from tracegrade.acceptance.digests import digest
 from tracegrade.acceptance.prices import Money
-from tracegrade.acceptance.results import digest
 from tracegrade.common.errors import UserError
 from tracegrade_graders.base.durations import in_words
 from tracegrade_graders.base.name_patterns import NameSet

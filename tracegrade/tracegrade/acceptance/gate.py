@@ -13,9 +13,10 @@ from tracegrade.acceptance.criteria import Criteria, Thresholds
 from tracegrade.acceptance.figures import cost_of
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.rates import percentile
-from tracegrade.acceptance.results import Bundle, Results, Rollback, digest
+from tracegrade.acceptance.results import Bundle, GateInputs, Results, Rollback, digest
 from tracegrade.acceptance.softened import waived_in
 from tracegrade.acceptance.wording import amount, percent, time_of
+from tracegrade.common.errors import UserError
 from tracegrade.common.terminal import counted
 from tracegrade_graders.checks.registry import code_named
 
@@ -68,6 +69,15 @@ class Case:
 
     def _same(self, results: Results) -> set[str]:
         return {task for task, own in results.tasks.items() if self.tasks.get(task) == own}
+
+
+def case_of(inputs: GateInputs, candidate: Results, baseline: Results | list[Attempt]) -> Case:
+    """The command and the console both come through here, so that they cannot decide differently."""
+    if not inputs.criteria:
+        raise UserError("the suite has no `criteria`", "write them first, and then run the suite")
+    if isinstance(baseline, Results) and baseline.id == candidate.id:
+        raise UserError("the candidate cannot be its own baseline", "give an earlier bundle's results, or people's")
+    return Case(inputs.criteria, inputs.bundle, inputs.tasks, candidate, baseline, inputs.rollback)
 
 
 def decide(checks: Sequence[Check]) -> Decision:

@@ -1,15 +1,15 @@
 """What a suite's run leaves in its folder."""
 
-import hashlib
-import json
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from tracegrade.acceptance.attempts import Attempt
 from tracegrade.acceptance.authority import Authority
+from tracegrade.acceptance.criteria import Criteria
+from tracegrade.acceptance.digests import digest as digest
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.recorded import recorded_attempts
 from tracegrade.common.errors import UserError
@@ -17,10 +17,6 @@ from tracegrade.common.whole_files import write_whole
 from tracegrade.rules.records import load_one
 
 RESULTS, TRACES, TASKS, ROLLBACK = "results.json", "traces.jsonl", "tasks.jsonl", "rollback.json"
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 class Bundle(BaseModel):
@@ -41,6 +37,25 @@ class Bundle(BaseModel):
         return [name for name, value in self if value != getattr(other, name)]
 
 
+class Rollback(BaseModel):
+    bundle: str
+    by: str
+    at: datetime
+    how: str
+    worked: bool
+    earlier_failures: int = 0
+
+
+class GateInputs(BaseModel):
+    """What the gate reads beside the two results: the suite's files and the rollback drill, as they stood."""
+
+    read_at: datetime
+    criteria: Criteria | None
+    bundle: Bundle
+    tasks: dict[str, str]
+    rollback: Rollback | None
+
+
 class Results(BaseModel):
     format: Literal[1] = 1
     id: str
@@ -59,22 +74,15 @@ class Results(BaseModel):
     """The digest of each task that was to be run."""
     prices: Prices
     attempts: list[Attempt] = []
+    gate_inputs: GateInputs | None = None
+    """Only in published results. The command `gate` reads them afresh."""
 
     @property
     def title(self) -> str:
         return f"{self.suite}: {self.agent} {self.version}".rstrip() + f", bundle {self.bundle.digest}"
 
     def save(self, folder: Path) -> None:
-        write_whole(folder / RESULTS, self.model_dump_json(indent=1))
-
-
-class Rollback(BaseModel):
-    bundle: str
-    by: str
-    at: datetime
-    how: str
-    worked: bool
-    earlier_failures: int = 0
+        write_whole(folder / RESULTS, self.model_dump_json(indent=1, exclude={"gate_inputs"}))
 
 
 def load_rollback(folder: Path) -> Rollback | None:

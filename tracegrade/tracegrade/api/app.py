@@ -15,11 +15,13 @@ from tracegrade.access.origins import SameSiteOnly
 from tracegrade.api import (
     alerts,
     batches,
+    comparisons,
     console,
     conversations,
     effects,
     inspection,
     privacy,
+    regrading,
     reports,
     reviews,
     runs,
@@ -27,6 +29,7 @@ from tracegrade.api import (
     stops,
     trends,
 )
+from tracegrade.api import rules as rule_routes
 from tracegrade.common.data_folder import INSTANCE_HEADER
 from tracegrade.config.settings import Settings
 from tracegrade.rules.live_rules import LiveRules, digest_of
@@ -166,6 +169,9 @@ def create_app(
         app.include_router(inspection.router(db, rules, settings), prefix=PREFIX)
         for part in (alerts, effects, stops, trends):
             app.include_router(part.router(db), prefix=PREFIX)
+        app.include_router(comparisons.router(db, settings), prefix=PREFIX)
+        app.include_router(rule_routes.router(db, rules, settings), prefix=PREFIX)
+        app.include_router(regrading.router(db, rules, worker), prefix=PREFIX)
         for part in (reports, reviews):
             app.include_router(part.router(db, settings), prefix=PREFIX)
         app.include_router(console.router())

@@ -26,9 +26,9 @@ def gate(
     Exits 0 for PROMOTE, 1 for BLOCK, 3 for INCONCLUSIVE, and 2 on bad input.
     """
     from tracegrade.acceptance.decision_files import save_decision, withdraw_decision
-    from tracegrade.acceptance.gate import Case
+    from tracegrade.acceptance.gate import case_of
     from tracegrade.acceptance.record import record_of, sections_of, title_of
-    from tracegrade.acceptance.results import Results, load_results, load_rollback, results_or_rows
+    from tracegrade.acceptance.results import load_results, results_or_rows
     from tracegrade.common.layout import markdown, print_sections
     from tracegrade.suite.loading import Suite
 
@@ -37,10 +37,7 @@ def gate(
     suite, ours, theirs = Suite(file), load_results(candidate), results_or_rows(baseline)
     if not suite.criteria:
         raise UserError(f"{suite.file}: the suite has no `criteria`", "write them first, and then run the suite")
-    if isinstance(theirs, Results) and theirs.id == ours.id:
-        raise UserError("the candidate cannot be its own baseline", "give an earlier bundle's results, or people's")
-    rollback = load_rollback(folder)
-    case = Case(suite.criteria, suite.bundle(suite.agent_named(ours.agent)), suite.task_digests, ours, theirs, rollback)
+    case = case_of(suite.gate_inputs(ours, folder), ours, theirs)
     record = record_of(case, load_settings(config).public_url)
     title, sections = title_of(record), sections_of(record)
     page = save_decision(out, record.model_dump_json(indent=1) + "\n", markdown(title, sections))

@@ -116,6 +116,9 @@ def rollback(
 @app.command()
 def publish(
     folder: ResultsArgument,
+    suite: Annotated[
+        Path | None, typer.Option("--suite", metavar="SUITE", help="Its suite, so that the console can show the gate.")
+    ] = None,
     url: options.UrlOption = None,
     key: options.KeyOption = None,
     tls_ca: options.CaOption = None,
@@ -123,11 +126,21 @@ def publish(
     clickhouse: options.ClickHouseOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Put a suite's results on the console's report page. Its traces stay in the folder; `import` takes them."""
+    """Put a suite's results on the console's Report and Compare pages.
+
+    Its traces stay in the folder; `import` takes them.
+    """
     from tracegrade.acceptance.results import load_results
     from tracegrade.client.connection import connect
+    from tracegrade.suite.loading import Suite
 
     results = load_results(folder)
+    own_folder = folder.parent if folder.is_file() else folder
+    results.gate_inputs = Suite(suite).gate_inputs(results, own_folder) if suite else None
     with connect(load_settings(config, url=url, key=key, tls_ca=tls_ca, data=data, clickhouse=clickhouse)) as client:
         client.post("suites", results.model_dump(mode="json"))
     console.print(safe(f"Published {counted(len(results.attempts), 'run')} at /report?suite={results.id}"))
+    if suite:
+        errors.print(safe(f"The gate's decision is at /compare?source=suites&candidate={results.id}"), soft_wrap=True)
+    else:
+        errors.print("Add --suite SUITE, and the Compare page shows the gate's decision too.", soft_wrap=True)

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tracegrade.acceptance.criteria import Criteria, check_against
-from tracegrade.acceptance.results import Bundle, digest
+from tracegrade.acceptance.results import Bundle, GateInputs, Results, digest, load_rollback
 from tracegrade.common.errors import UserError
 from tracegrade.files import read_all
 from tracegrade.rules import load_with_documents
@@ -95,6 +96,16 @@ class Suite:
             policy=digest(sorted(digests)) if self.sub_agent_policies else self.policy.stamp.digest,
             grader=digest(GRADER_VERSION),
             environment=digest([stated("reset", "user", "tenant", "timeout"), environment]),
+        )
+
+    def gate_inputs(self, candidate: Results, folder: Path) -> GateInputs:
+        """`folder` holds the candidate's results."""
+        return GateInputs(
+            read_at=datetime.now(UTC),
+            criteria=self.criteria,
+            bundle=self.bundle(self.agent_named(candidate.agent)),
+            tasks=self.task_digests,
+            rollback=load_rollback(folder),
         )
 
     def check_controls(self) -> None:

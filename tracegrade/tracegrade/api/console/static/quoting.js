@@ -1,0 +1,6 @@
+// The service's sentences, in which backticks mark names and commands.
+
+import { h } from "./dom.js";
+
+export const quoting = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
+export const capital = (text) => text.replace(/^./, (first) => first.toUpperCase());
