@@ -104,7 +104,9 @@ def _by_task(trials: Sequence[Trial]) -> dict[tuple[str, str], list[Trial]]:
     return dict(tasks)
 
 
-def changed_tasks(before: Sequence[Trial], after: Sequence[Trial], *, shared_only: bool) -> tuple[list[ChangedTask], int]:
+def changed_tasks(
+    before: Sequence[Trial], after: Sequence[Trial], *, shared_only: bool
+) -> tuple[list[ChangedTask], int]:
     """Regressed first; and how many tasks both sides have."""
     theirs, ours = _by_task(before), _by_task(after)
     shared, found = theirs.keys() & ours.keys(), []

@@ -54,7 +54,9 @@ def _wait(worker: Worker | Fleet, is_done: Callable[[], bool]) -> None:
     while (waited := time.monotonic() - began) < PATIENCE_SECONDS:
         status = worker.status()
         if status.error:
-            raise HTTPException(503, "grading has stalled, and the service's log has the cause; it is safe to try again")
+            raise HTTPException(
+                503, "grading has stalled, and the service's log has the cause; it is safe to try again"
+            )
         if (status.lag_seconds < waited and not status.backlog) or is_done():
             return
         time.sleep(POLL_SECONDS)

@@ -104,7 +104,8 @@ def _tool_lines(tool: ToolKeys, *, is_case: bool = False) -> Iterator[str]:
     said = {"after", "followed_by", "rules", "limits", "cases", "when"} | (set() if is_case else {"effect"})
     if approval := tool.approval:
         said.add("approval")
-        yield f"A person must approve it{_if(' at most {} earlier', approval.max_age)}{_if(', when {}', approval.when)}."
+        terms = _if(" at most {} earlier", approval.max_age) + _if(", when {}", approval.when)
+        yield f"A person must approve it{terms}."
     if asked := tool.confirmation:
         said.add("confirmation")
         terms = _if(", naming {}", asked.mentions) + _if(", with {}", asked.words) + _if(", when {}", asked.when)
