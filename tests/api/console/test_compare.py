@@ -8,7 +8,7 @@ import yaml
 from playwright.sync_api import expect
 
 from support.browser import clipped_controls, tab
-from support.command import tracegrade
+from support.threaded_command import tracegrade
 from support.runs import SHOP_POLICY, RunBuilder, to_otlp_json
 from support.server import bearer, serving, wait_until
 from support.suites import copy_of_suite, run_suite
@@ -154,7 +154,7 @@ def test_the_two_latest_versions_of_live_traffic_are_compared_and_not_decided(br
         expect(page.get_by_role("region", name="Runs").locator("tbody tr")).to_have_count(12)
         page.go_back()
         passed.get_by_role("link", name="40%").click()
-        expect(page.get_by_role("region", name="Runs").locator("tbody tr")).to_have_count(8)
+        expect(page.get_by_role("link", name="The 8 tasks counted")).to_be_visible()
         page.goto("/compare?until=2020-01-01T00:00:00Z&source=live")
         expect(page.get_by_text("No run arrived in this time.")).to_be_visible()
 

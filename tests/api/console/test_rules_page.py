@@ -7,13 +7,13 @@ import yaml
 from playwright.sync_api import expect
 
 from support.browser import clipped_controls, tab
-from support.command import tracegrade
+from support.threaded_command import tracegrade
 from support.runs import OMIT, SHOP_POLICY, RunBuilder, to_otlp_json
 from support.server import bearer, serving, wait_until
 from tracegrade.access.keys import Keys
 from tracegrade.common.data_folder import DataFolder
 
-ROLES = {"admin": ("admin", None), "reader": ("reader", None), "south": ("admin", "south")}
+ROLES = {"admin": ("admin", None), "reader": ("reader", None), "south": ("admin", "south"), "gateway": ("gateway", None)}
 POLICY = yaml.safe_load(SHOP_POLICY) | {"version": "3", "match": {"agent": "clerk"}}
 POLICY["tools"]["pay"]["rules"] += [
     {"id": "small", "expect": "args.amount < 50", "severity": "warning"},
@@ -49,7 +49,7 @@ def payment(tenant="north", *, owner="U-1", is_checked=True, attributes=None, at
 
 def send(server, *runs):
     ((before,),) = server.sql("SELECT count() FROM verdicts")
-    server.export(to_otlp_json([span for run in runs for span in run]))
+    server.export(to_otlp_json([span for run in runs for span in run]), server.keys["gateway"])
     wait_until(lambda: server.sql("SELECT count() FROM verdicts") == [[before + len(runs)]])
 
 
@@ -68,13 +68,13 @@ def shop(tmp_path_factory):
     (policy := folder / "policy.yaml").write_text(yaml.safe_dump_all([POLICY, OTHER]))
     keys = keys_in(folder / "data")
     with serving(folder / "data", "--policy", policy, "--settle", 0, key=keys["admin"]) as server:
+        server.keys, server.policy = keys, policy
         hidden = {"gen_ai.tool.call.arguments": OMIT}
         unseen = RunBuilder()
         unseen.checks()
         unseen.pay(attributes=hidden)
         runs = [payment(), payment(amount=60), payment(amount=200), payment(amount=300), payment(owner="U-2")]
         send(server, *runs, unseen.end(), payment("south", amount=400))
-        server.keys, server.policy = keys, policy
         yield server
 
 
@@ -157,6 +157,7 @@ def test_a_policy_that_does_not_load_is_said(browser, shop):
 def test_after_a_first_policy_an_admin_regrades(browser, tmp_path):
     keys, task = keys_in(data := tmp_path / "data"), {"trajectory.task.id": "T-1"}
     with serving(data, "--settle", 0, key=keys["admin"]) as server, tab(browser, server.url) as page:
+        server.keys = keys
         send(server, payment(attributes=task), payment("south"))
         send(server, *(payment() for _ in range(205)), payment(attributes=task, at=60_000, record="P-2"))
         signed_in(page, keys["admin"])
@@ -164,7 +165,7 @@ def test_after_a_first_policy_an_admin_regrades(browser, tmp_path):
         assert server.http.post("/api/v1/rules/regrade", json={}).status_code == 409
     (policy := tmp_path / "policy.yaml").write_text(SHOP_POLICY)
     with serving(data, "--policy", policy, "--settle", 0, key=keys["admin"]) as server:
-        replies = [server.http.post("/api/v1/rules/regrade", json={}, headers=bearer(keys[n])) for n in list(ROLES)[1:]]
+        replies = [server.http.post("/api/v1/rules/regrade", json={}, headers=bearer(keys[n])) for n in ("reader", "south")]
         assert replies[0].status_code == 403
         assert replies[1].json()["moves"] == [{"before": "INCONCLUSIVE", "after": "PASS", "runs": 1}]
         with tab(browser, server.url) as page:

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
-from tracegrade.acceptance.attempts import Attempt, Trial
+from tracegrade.acceptance.attempts import Attempt, Trial, by_task
 from tracegrade.acceptance.figures import Figures, ending_of
 from tracegrade.acceptance.rates import Rate, rate
 
@@ -84,7 +84,7 @@ def compared_findings(before: Sequence[Trial], after: Sequence[Trial]) -> list[R
 
 def _finding_rates(trials: Sequence[Trial]) -> tuple[dict[str, Rate], Rate]:
     """By code, and the rate of a code that no run has."""
-    tasks = [[run for trial in own for run in trial.attempts] for own in _by_task(trials).values()]
+    tasks = [[run for trial in own for run in trial.attempts] for own in by_task(trials)]
     hits: dict[str, Counter[int]] = defaultdict(Counter)
     for index, runs in enumerate(tasks):
         for run in runs:
@@ -97,18 +97,11 @@ def _finding_rates(trials: Sequence[Trial]) -> tuple[dict[str, Rate], Rate]:
     return {code: rate_of(found) for code, found in hits.items()}, rate_of(Counter())
 
 
-def _by_task(trials: Sequence[Trial]) -> dict[tuple[str, str], list[Trial]]:
-    tasks: dict[tuple[str, str], list[Trial]] = defaultdict(list)
-    for trial in trials:
-        tasks[trial.task].append(trial)
-    return dict(tasks)
-
-
 def changed_tasks(
     before: Sequence[Trial], after: Sequence[Trial], *, shared_only: bool
 ) -> tuple[list[ChangedTask], int]:
     """Regressed first; and how many tasks both sides have."""
-    theirs, ours = _by_task(before), _by_task(after)
+    theirs, ours = ({own[0].task: own for own in by_task(side)} for side in (before, after))
     shared, found = theirs.keys() & ours.keys(), []
     for task in sorted(shared if shared_only else theirs.keys() | ours.keys()):
         was, now = _side(theirs.get(task, [])), _side(ours.get(task, []))

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
-from tracegrade.acceptance.attempts import Attempt, trials_of
+from tracegrade.acceptance.attempts import Trial, trials_of
 from tracegrade.acceptance.comparison import ChangedTask, Rates, changed_tasks, compared_figures, compared_findings
 from tracegrade.acceptance.figures import USUAL_DEADLINE, Figures, figures_of
 from tracegrade.acceptance.gate import Check, Decision, case_of, checks_of, decide
@@ -15,7 +15,7 @@ from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.results import Results
 from tracegrade.access.callers import Reader, require_no_tenant
 from tracegrade.api.filters import Moment, RunFilters
-from tracegrade.api.reports import stored_attempts
+from tracegrade.api.report_sources import Asked, source_of
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
 from tracegrade.rules.records import load_one
@@ -89,11 +89,9 @@ def _gate(candidate: Results, baseline: Results) -> Gate:
     return Gate(decision=decide(checks), checks=checks, read_at=inputs.read_at, approver=case.criteria.approver)
 
 
-def _compared(sides: list[tuple[list[Attempt], Prices]], gate: Gate, offset: int, *, shared_only: bool) -> Comparison:
-    before, after = trials = [trials_of(attempts) for attempts, _ in sides]
-    theirs, ours = (
-        figures_of(own, prices, USUAL_DEADLINE.total_seconds()) for own, (_, prices) in zip(trials, sides, strict=True)
-    )
+def _compared(sides: list[tuple[list[Trial], Prices]], gate: Gate, offset: int, *, shared_only: bool) -> Comparison:
+    (before, _), (after, _) = sides
+    theirs, ours = (figures_of(trials, prices, USUAL_DEADLINE.total_seconds()) for trials, prices in sides)
     tasks, shared = changed_tasks(before, after, shared_only=shared_only)
     end = offset + TASKS_PER_PAGE
     return Comparison(
@@ -126,17 +124,16 @@ def router(db: Database, settings: Settings) -> APIRouter:
     @routes.get("/live")
     def live(caller: Reader, asked: Annotated[LiveSides, Query()]) -> Comparison:
         """Two versions of one agent. Its tasks are those that both versions ran."""
-        filters = RunFilters.model_construct(**asked.model_dump(include={"agent", "tenant_id", "since", "until"}))
+        shared = asked.model_dump(include={"agent", "tenant_id", "since", "until"})
         try:
-            prices = load_one(settings.prices, Prices) if settings.prices else Prices()
-            sides = [
-                (list(stored_attempts(db, replace(filters.wanted(caller), agent_version=version))), prices)
+            sources = [
+                source_of(db, settings, caller, Asked.model_construct(**shared, agent_version=version))
                 for version in (asked.baseline, asked.candidate)
             ]
         except UserError as error:
             raise HTTPException(400, _sentence(error)) from None
         why = "the gate needs both versions to have run the same suite, under criteria that were written beforehand"
-        found = _compared(sides, Gate(why_none=why), asked.offset, shared_only=True)
+        found = _compared([(each.trials, each.prices) for each in sources], Gate(why_none=why), asked.offset, shared_only=True)
         for run in (run for task in found.tasks for run in (*task.baseline.runs, *task.candidate.runs)):
             run.stored_as = run.run_id
         return found
@@ -146,7 +143,7 @@ def router(db: Database, settings: Settings) -> APIRouter:
         """Two published results, by their ids."""
         require_no_tenant(caller, "a suite")
         theirs, ours = published(asked.baseline), published(asked.candidate)
-        sides = [(each.attempts, each.prices) for each in (theirs, ours)]
+        sides = [(trials_of(each.attempts), each.prices) for each in (theirs, ours)]
         found = _compared(sides, _gate(ours, theirs), asked.offset, shared_only=False)
         found.bundle_changes = theirs.bundle.differences(ours.bundle)
         listed = {task.task_id for task in found.tasks} & theirs.tasks.keys() & ours.tasks.keys()

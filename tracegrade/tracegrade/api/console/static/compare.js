@@ -19,7 +19,9 @@ const RATES = {
   handoff: ["Handed off", 0],
   undecided: ["Undecided", -1],
   critical: ["With a critical failure", -1],
-  unauthorised: ["With an unauthorised action", -1],
+  unauthorised_executed: ["Unauthorised action executed", -1],
+  unauthorised_blocked: ["Unauthorised attempt blocked", -1],
+  unauthorised_unknown: ["Unauthorised, effect unknown", -1],
   recovery: ["Recovered from a fault", 1],
 };
 const STATES = { missed: "FAIL", unknown: "INCONCLUSIVE", met: "PASS" };
@@ -84,8 +86,7 @@ async function ofTraffic({ versions, has_more }, paired, range) {
   const of = (side) => ({ ...range, since: range.since ?? "all", agent, agent_version: sides[side] });
   const places = {
     names: SIDES.map((side) => sides[side] || "no version"),
-    report: (side) => href("/report", of(side)),
-    rate: (side) => href("/report", of(side)),
+    figure: (side, figure) => href("/report", { ...of(side), figure }),
     finding: (side, code) => href("/runs", { ...of(side), code }),
   };
   const made = get("compare/live", { ...range, agent, ...sides, offset: current().offset });
@@ -101,8 +102,8 @@ async function ofSuites(suites) {
   const suiteOf = (id) => titles.get(id)?.split(": ")[0];
   const sides = sidesAmong([...titles.keys()], (one, other) => suiteOf(one) === suiteOf(other));
   const options = suites.map(({ id, title, began_at }) => [id, `${title.replace(/, bundle \w+$/, "")}, ${utc(began_at)}`]);
-  const report = (side) => href("/report", { suite: sides[side] });
-  const places = { names: SIDES.map((side) => titles.get(sides[side])?.replace(/^.*?: |, bundle \w+$/g, "") ?? sides[side]), report, rate: report };
+  const figure = (side, name) => href("/report", { suite: sides[side], figure: name });
+  const places = { names: SIDES.map((side) => titles.get(sides[side])?.replace(/^.*?: |, bundle \w+$/g, "") ?? sides[side]), figure };
   const made = get("compare/suites", { ...sides, offset: current().offset });
   return [h("div.sides", {}, sidePickers(options, sides, { source: "suites" })), await made.then((found) => comparison(found, places, false), problem)];
 }
@@ -114,7 +115,7 @@ function comparison(found, places, isLive) {
   const columns = (url) => SIDES.map((side, index) => [title(index), (row) => row.cells?.[index] ?? cell(row[side], url?.(side, row.name)), "number name"]);
   const difference = (better) => ["Difference", (row) => row.cells?.[2] ?? points(row.difference, better(row)), "number"];
   const figures = table(
-    [["Figure", (row) => row.label ?? RATES[row.name][0], "named"], ...columns(places.rate), difference((row) => RATES[row.name][1])],
+    [["Figure", (row) => row.label ?? RATES[row.name][0], "named"], ...columns(places.figure), difference((row) => RATES[row.name][1])],
     [...rates, ...amounts(found, places)],
   );
   const findings = table([["Finding", (row) => mono(row.name), "named"], ...columns(places.finding), difference(() => -1)], found.findings, "Neither side has a finding.");
@@ -144,16 +145,16 @@ function points(difference, better) {
 
 function amounts(found, places) {
   const time = (seconds) => duration(1000 * seconds);
-  const row = (label, read, show, unknown = "–") => {
+  const row = (label, figure, read, show, unknown = "–") => {
     const [before, after] = SIDES.map((side) => read(found[side]));
-    const cells = [before, after].map((value, index) => (value === null ? muted(unknown) : link(places.report(SIDES[index]), show(value))));
+    const cells = [before, after].map((value, index) => (value === null ? muted(unknown) : link(places.figure(SIDES[index], figure), show(value))));
     return { label, cells: [...cells, before === null || after === null ? "–" : signed(Number((after - before).toFixed(12)), show)] };
   };
   return [
-    row("Tasks started", (side) => side.started, number),
-    row("Cost per autonomous success", (side) => side.cost.per_autonomous_success, money, "not computable"),
-    row("Latency, median", (side) => side.seconds.p50, time),
-    row("Latency, p95", (side) => side.seconds.p95, time),
+    row("Tasks started", "started", (side) => side.started, number),
+    row("Cost per autonomous success", "cost:each", (side) => side.cost.per_autonomous_success, money, "not computable"),
+    row("Latency, median", "seconds:p50", (side) => side.seconds.p50, time),
+    row("Latency, p95", "seconds:p95", (side) => side.seconds.p95, time),
   ];
 }
 
