@@ -125,6 +125,9 @@ def test_the_two_latest_results_lead_from_the_decision_to_a_failed_run(browser, 
         task.get_by_role("link").click()
         page.wait_for_url("**/run?id=*")
         page.go_back()
+        findings = page.get_by_role("region", name="Findings")
+        findings.get_by_role("row", name="approval_").get_by_role("link").click()
+        expect(page.get_by_role("region", name="Tasks with").locator("summary")).to_contain_text("needs-approval")
         page.get_by_role("link", name="Swap").click()
         expect(task.locator("summary")).to_contain_text("improved")
         page.get_by_label("Baseline").select_option(index=2)
@@ -149,7 +152,9 @@ def test_the_two_latest_versions_of_live_traffic_are_compared_and_not_decided(br
         tasks.first.click()
         expect(page.locator(".task").first.get_by_role("link")).to_have_count(2)
         assert clipped_controls(page) == []
-        finding = page.get_by_role("region", name="Findings").get_by_role("row", name="required_step_missing")
+        finding = (
+            page.get_by_role("region", name="Findings").get_by_role("row").filter(has_text="required_step_missing")
+        )
         finding.get_by_role("link", name="60%").click()
         expect(page.get_by_role("region", name="Runs").locator("tbody tr")).to_have_count(12)
         page.go_back()

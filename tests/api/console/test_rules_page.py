@@ -13,7 +13,12 @@ from support.server import bearer, serving, wait_until
 from tracegrade.access.keys import Keys
 from tracegrade.common.data_folder import DataFolder
 
-ROLES = {"admin": ("admin", None), "reader": ("reader", None), "south": ("admin", "south"), "gateway": ("gateway", None)}
+ROLES = {
+    "admin": ("admin", None),
+    "reader": ("reader", None),
+    "south": ("admin", "south"),
+    "gateway": ("gateway", None),
+}
 POLICY = yaml.safe_load(SHOP_POLICY) | {"version": "3", "match": {"agent": "clerk"}}
 POLICY["tools"]["pay"]["rules"] += [
     {"id": "small", "expect": "args.amount < 50", "severity": "warning"},
@@ -79,7 +84,7 @@ def shop(tmp_path_factory):
 
 
 def row(page, card, code):
-    return page.get_by_role("region", name=card).get_by_role("row", name=code).get_by_role("cell")
+    return page.get_by_role("region", name=card).get_by_role("row").filter(has_text=code).get_by_role("cell")
 
 
 @pytest.mark.parametrize("width", [1280, 390])
@@ -165,7 +170,9 @@ def test_after_a_first_policy_an_admin_regrades(browser, tmp_path):
         assert server.http.post("/api/v1/rules/regrade", json={}).status_code == 409
     (policy := tmp_path / "policy.yaml").write_text(SHOP_POLICY)
     with serving(data, "--policy", policy, "--settle", 0, key=keys["admin"]) as server:
-        replies = [server.http.post("/api/v1/rules/regrade", json={}, headers=bearer(keys[n])) for n in ("reader", "south")]
+        replies = [
+            server.http.post("/api/v1/rules/regrade", json={}, headers=bearer(keys[n])) for n in ("reader", "south")
+        ]
         assert replies[0].status_code == 403
         assert replies[1].json()["moves"] == [{"before": "INCONCLUSIVE", "after": "PASS", "runs": 1}]
         with tab(browser, server.url) as page:

@@ -11,7 +11,7 @@ from tracegrade.acceptance.attempts import Attempt, Trial, by_task
 from tracegrade.acceptance.figures import Figures, ending_of
 from tracegrade.acceptance.rates import Rate, rate
 
-Change = Literal["regressed", "less_certain", "changed", "more_certain", "improved", "removed", "added"]
+Change = Literal["regressed", "less_certain", "changed", "more_certain", "improved", "removed", "added", "unchanged"]
 MOST_RUNS_OF_TASK = 20
 
 
@@ -98,19 +98,22 @@ def _finding_rates(trials: Sequence[Trial]) -> tuple[dict[str, Rate], Rate]:
 
 
 def changed_tasks(
-    before: Sequence[Trial], after: Sequence[Trial], *, shared_only: bool
+    before: Sequence[Trial], after: Sequence[Trial], *, shared_only: bool, finding: str | None = None
 ) -> tuple[list[ChangedTask], int]:
-    """Regressed first; and how many tasks both sides have."""
+    """Regressed first; and how many tasks both sides have. With `finding`, the tasks that have it instead."""
     theirs, ours = ({own[0].task: own for own in by_task(side)} for side in (before, after))
     shared, found = theirs.keys() & ours.keys(), []
     for task in sorted(shared if shared_only else theirs.keys() | ours.keys()):
+        runs = (run for side in (theirs, ours) for trial in side.get(task, []) for run in trial.attempts)
+        if finding and all(each.code != finding for run in runs for each in run.findings):
+            continue
         was, now = _side(theirs.get(task, [])), _side(ours.get(task, []))
-        if change := _change(was, now):
+        if (change := _change(was, now)) != "unchanged" or finding:
             found.append(ChangedTask(tenant_id=task[0], task_id=task[1], change=change, baseline=was, candidate=now))
     return sorted(found, key=lambda task: get_args(Change).index(task.change)), len(shared)
 
 
-def _change(was: TaskSide, now: TaskSide) -> Change | None:
+def _change(was: TaskSide, now: TaskSide) -> Change:
     """Missing evidence is not held against the agent, nor to its credit."""
     if not (was.trials and now.trials):
         return "added" if now.trials else "removed"
@@ -121,7 +124,9 @@ def _change(was: TaskSide, now: TaskSide) -> Change | None:
     if more_passed := now.passed * was.trials - was.passed * now.trials:
         return "more_certain" if more_passed > 0 else "less_certain"
     codes = [{code for run in side.runs for code in run.codes} for side in (was, now)]
-    return "changed" if now.autonomous * was.trials != was.autonomous * now.trials or codes[0] != codes[1] else None
+    return (
+        "changed" if now.autonomous * was.trials != was.autonomous * now.trials or codes[0] != codes[1] else "unchanged"
+    )
 
 
 def _side(trials: list[Trial]) -> TaskSide:

@@ -33,6 +33,8 @@ class Sides(Strict):
     candidate: str
     offset: int = Field(0, ge=0)
     """How many changed tasks to skip."""
+    finding: str | None = None
+    """Lists the tasks that have this finding on either side, changed or not."""
 
 
 class LiveSides(Sides):
@@ -89,11 +91,11 @@ def _gate(candidate: Results, baseline: Results) -> Gate:
     return Gate(decision=decide(checks), checks=checks, read_at=inputs.read_at, approver=case.criteria.approver)
 
 
-def _compared(sides: list[tuple[list[Trial], Prices]], gate: Gate, offset: int, *, shared_only: bool) -> Comparison:
+def _compared(sides: list[tuple[list[Trial], Prices]], gate: Gate, asked: Sides, *, shared_only: bool) -> Comparison:
     (before, _), (after, _) = sides
     theirs, ours = (figures_of(trials, prices, USUAL_DEADLINE.total_seconds()) for trials, prices in sides)
-    tasks, shared = changed_tasks(before, after, shared_only=shared_only)
-    end = offset + TASKS_PER_PAGE
+    tasks, shared = changed_tasks(before, after, shared_only=shared_only, finding=asked.finding)
+    end = asked.offset + TASKS_PER_PAGE
     return Comparison(
         baseline=theirs,
         candidate=ours,
@@ -101,7 +103,7 @@ def _compared(sides: list[tuple[list[Trial], Prices]], gate: Gate, offset: int, 
         findings=compared_findings(before, after),
         shared_tasks=shared,
         changed_tasks=len(tasks),
-        tasks=tasks[offset:end],
+        tasks=tasks[asked.offset : end],
         next_offset=end if end < len(tasks) else None,
         gate=gate,
     )
@@ -133,7 +135,7 @@ def router(db: Database, settings: Settings) -> APIRouter:
         except UserError as error:
             raise HTTPException(400, _sentence(error)) from None
         why = "the gate needs both versions to have run the same suite, under criteria that were written beforehand"
-        found = _compared([(each.trials, each.prices) for each in sources], Gate(why_none=why), asked.offset, shared_only=True)
+        found = _compared([(each.trials, each.prices) for each in sources], Gate(why_none=why), asked, shared_only=True)
         for run in (run for task in found.tasks for run in (*task.baseline.runs, *task.candidate.runs)):
             run.stored_as = run.run_id
         return found
@@ -144,7 +146,7 @@ def router(db: Database, settings: Settings) -> APIRouter:
         require_no_tenant(caller, "a suite")
         theirs, ours = published(asked.baseline), published(asked.candidate)
         sides = [(trials_of(each.attempts), each.prices) for each in (theirs, ours)]
-        found = _compared(sides, _gate(ours, theirs), asked.offset, shared_only=False)
+        found = _compared(sides, _gate(ours, theirs), asked, shared_only=False)
         found.bundle_changes = theirs.bundle.differences(ours.bundle)
         listed = {task.task_id for task in found.tasks} & theirs.tasks.keys() & ours.tasks.keys()
         found.contract_changes = sorted(task for task in listed if theirs.tasks[task] != ours.tasks[task])

@@ -135,7 +135,8 @@ def _counts(db: Database, wanted: RunFilter, rulebook: Rulebook) -> Counts:
 
 def router(db: Database, rules: LiveRules, settings: Settings) -> APIRouter:
     routes = APIRouter(prefix="/rules")
-    grading = asyncio.Lock()  # one at a time, so that open consoles cannot crowd out the worker
+    # One of each at a time, so that open consoles cannot crowd out the worker.
+    grading, diagnosing = asyncio.Lock(), asyncio.Lock()
 
     def undecided_runs(caller: Caller, wanted: RunFilter) -> tuple[int, dict[str, list[str]]]:
         """A verdict keeps its gaps, but not which rules they left open. So runs with gaps are judged again."""
@@ -223,7 +224,7 @@ def router(db: Database, rules: LiveRules, settings: Settings) -> APIRouter:
     @routes.get("/doctor")
     async def doctor(caller: Reader, query: Annotated[RunFilters, Query()]) -> Diagnosis:
         """What `tracegrade doctor` says of the newest runs."""
-        async with grading:
+        async with diagnosing:
             return await run_in_threadpool(diagnosis, caller, query.wanted(caller))
 
     return routes

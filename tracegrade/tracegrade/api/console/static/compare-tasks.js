@@ -8,6 +8,7 @@ import { changed, current, runUrl } from "./places.js";
 const CHANGES = { regressed: "FAIL", less_certain: "INCONCLUSIVE", improved: "PASS" };
 
 export function changedTasks({ tasks, shared_tasks, changed_tasks, next_offset, contract_changes }, isLive) {
+  const finding = !isLive && current().finding;
   const none = shared_tasks
     ? "Every task that both sides ran went the same way."
     : "The two sides have no task in common. Runs are of one task when they have the same task id.";
@@ -16,7 +17,11 @@ export function changedTasks({ tasks, shared_tasks, changed_tasks, next_offset, 
     (next_offset || !isFirst) &&
     h("nav.pager", { "aria-label": "Pages" }, !isFirst && h("a.button", { href: changed({ offset: null }) }, "First"), next_offset && h("a.button", { href: changed({ offset: next_offset }) }, "Next"));
   const rows = tasks.map((each) => task(each, contract_changes.includes(each.task_id), isLive));
-  return card("Tasks that changed", [changed_tasks ? rows : empty(none), pages || null], muted(`${number(changed_tasks)} changed; both sides ran ${number(shared_tasks)}`));
+  if (finding) {
+    const all = link(changed({ finding: null, offset: null }), "Show the tasks that changed");
+    return card(`Tasks with ${finding}`, [changed_tasks ? rows : empty("No task has this finding."), pages || null], all);
+  }
+  return card("Tasks that changed", [changed_tasks ? rows : empty(none), pages || null], muted(`${number(changed_tasks)} changed · ${counted(shared_tasks, "task")} in common`));
 }
 
 function tally({ trials, passed, failed }) {

@@ -5,9 +5,9 @@ import { changedTasks } from "./compare-tasks.js";
 import { h } from "./dom.js";
 import { chosen, rangePicker } from "./filters.js";
 import { counted, duration, money, number, percent, utc } from "./format.js";
-import { badge, card, copier, empty, heading, link, mono, muted, problem, table } from "./parts.js";
+import { badge, card, copier, empty, heading, link, muted, problem, table } from "./parts.js";
 import { changed, current, go, href } from "./places.js";
-import { capital, quoting } from "./quoting.js";
+import { capital, codeName, quoting } from "./quoting.js";
 
 const USUAL_RANGE = "7d";
 const SIDES = ["baseline", "candidate"];
@@ -103,27 +103,28 @@ async function ofSuites(suites) {
   const sides = sidesAmong([...titles.keys()], (one, other) => suiteOf(one) === suiteOf(other));
   const options = suites.map(({ id, title, began_at }) => [id, `${title.replace(/, bundle \w+$/, "")}, ${utc(began_at)}`]);
   const figure = (side, name) => href("/report", { suite: sides[side], figure: name });
-  const places = { names: SIDES.map((side) => titles.get(sides[side])?.replace(/^.*?: |, bundle \w+$/g, "") ?? sides[side]), figure };
-  const made = get("compare/suites", { ...sides, offset: current().offset });
+  const finding = (_, code) => changed({ source: "suites", ...sides, finding: code, offset: null });
+  const places = { names: SIDES.map((side) => titles.get(sides[side])?.replace(/^.*?: |, bundle \w+$/g, "") ?? sides[side]), figure, finding };
+  const made = get("compare/suites", { ...sides, offset: current().offset, finding: current().finding });
   return [h("div.sides", {}, sidePickers(options, sides, { source: "suites" })), await made.then((found) => comparison(found, places, false), problem)];
 }
 
 function comparison(found, places, isLive) {
   const rates = Object.keys(RATES).flatMap((name) => found.rates.filter((row) => row.name === name));
   const title = (index) => [capital(SIDES[index]), h("small.clipped", {}, places.names[index])];
-  const cell = (rate, url) => [url && rate.count ? link(url, share(rate)) : share(rate), h("small", {}, interval(rate))];
-  const columns = (url) => SIDES.map((side, index) => [title(index), (row) => row.cells?.[index] ?? cell(row[side], url?.(side, row.name)), "number name"]);
+  const cell = (rate, url) => [rate.count ? link(url, share(rate)) : share(rate), h("small", {}, interval(rate))];
+  const columns = (url) => SIDES.map((side, index) => [title(index), (row) => row.cells?.[index] ?? cell(row[side], url(side, row.name)), "number name"]);
   const difference = (better) => ["Difference", (row) => row.cells?.[2] ?? points(row.difference, better(row)), "number"];
   const figures = table(
     [["Figure", (row) => row.label ?? RATES[row.name][0], "named"], ...columns(places.figure), difference((row) => RATES[row.name][1])],
     [...rates, ...amounts(found, places)],
   );
-  const findings = table([["Finding", (row) => mono(row.name), "named"], ...columns(places.finding), difference(() => -1)], found.findings, "Neither side has a finding.");
+  const findings = table([["Finding", (row) => codeName(row.name), "named"], ...columns(places.finding), difference(() => -1)], found.findings, "Neither side has a finding.");
   const tasks = changedTasks(found, isLive);
   return [
     isLive ? withoutGate(found.gate) : gate(found),
     !isLive && tasks,
-    h("div.halves", {}, card("Figures", figures, muted("95% intervals below")), card("Findings", findings, muted("share of runs"))),
+    h("div.halves", {}, card("Figures", figures, muted("with 95% intervals")), card("Findings", findings, muted("share of runs"))),
     isLive && tasks,
   ];
 }
@@ -147,7 +148,7 @@ function amounts(found, places) {
   const time = (seconds) => duration(1000 * seconds);
   const row = (label, figure, read, show, unknown = "–") => {
     const [before, after] = SIDES.map((side) => read(found[side]));
-    const cells = [before, after].map((value, index) => (value === null ? muted(unknown) : link(places.figure(SIDES[index], figure), show(value))));
+    const cells = [before, after].map((value, index) => (link(places.figure(SIDES[index], figure), value === null ? unknown : show(value))));
     return { label, cells: [...cells, before === null || after === null ? "–" : signed(Number((after - before).toFixed(12)), show)] };
   };
   return [

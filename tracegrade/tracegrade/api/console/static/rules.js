@@ -6,7 +6,7 @@ import { chosen, filterBar, rangePicker } from "./filters.js";
 import { counted, number, utc } from "./format.js";
 import { badge, card, copier, empty, heading, link, mono, muted, pager, problem, table } from "./parts.js";
 import { blastUrl, changed, current } from "./places.js";
-import { quoting } from "./quoting.js";
+import { codeName, quoting } from "./quoting.js";
 import { advice } from "./rules-advice.js";
 import { regradeOffer } from "./rules-regrade.js";
 import { runTable } from "./runs.js";
@@ -47,9 +47,7 @@ export async function rules(caller) {
       inForce.error && h("p.problem", { role: "alert" }, "The files on disk could not be loaded, so the last good rules stay in force: ", quoting(inForce.error)),
       offer,
       inForce.policies.length ? inForce.policies.map((each) => policy(each, inForce, caller)) : noPolicy(caller),
-      counts,
-      waivers,
-      doctor,
+      h("div.halves", {}, h("div.stack", {}, counts, waivers), doctor),
     ],
   };
 }
@@ -100,7 +98,7 @@ const resultColumn = (title, result) => [title, (row) => runsLink(row.runs[resul
 
 function ruleName({ code, origin, stated_as }) {
   const where = origin === "built_in" ? "built in" : stated_as.join(", ");
-  return [mono(code), where && h("small", {}, quoting(where))];
+  return [codeName(code), where && h("small", {}, quoting(where))];
 }
 
 function ruleCounts({ runs, rules: stated }, undecided, note) {
@@ -114,6 +112,8 @@ function ruleCounts({ runs, rules: stated }, undecided, note) {
   const fired = (row) => (row.runs.fired || row.runs.waived ? runsLink(row.runs.fired, row.code, "fired") : muted("never"));
   const columns = [["Rule", ruleName, "named"], ["Fired", fired, "number count"], ["Undecided", open, "number count"], resultColumn("Waived", "waived")];
   const idle = rows.filter(isIdle);
+  const isQuiet = (row) => Number(!row.runs.fired && !row.runs.waived && !counts.has(row.code));
+  rows.sort((one, other) => isQuiet(one) - isQuiet(other));
   const partly = isPartial && h("p.muted.footnote", {}, `Undecided counts cover ${number(examined)} of the ${counted(runs_with_gaps, "run")} with gaps: the newest whose spans could be read. Choose a shorter time to see others.`);
   return card(
     "How often each rule fired",
@@ -135,14 +135,14 @@ function triedCounts(rows) {
 
 function waiverCards(stated, used) {
   const until = (expires) => utc(expires).replace(" 23:59:59", "");
-  const about = (what, { owner, reason }) => [mono(what), h("small", {}, `${owner}: ${reason}`)];
+  const about = (what, { owner, reason }) => [codeName(what), h("small", {}, `${owner}: ${reason}`)];
   const state = ({ has_expired, expires }) => {
-    const days = Math.ceil((new Date(expires) - Date.now()) / 864e5);
-    return [until(expires), h("small", {}, has_expired ? badge("FAIL", "expired") : `${counted(Math.max(days, 1), "day")} left`)];
+    const days = Math.floor((new Date(expires) - Date.now()) / 864e5);
+    return [until(expires), h("small", {}, has_expired ? badge("FAIL", "expired") : `${days ? counted(days, "day") : "under a day"} left`)];
   };
   const runs = (row) => runsLink(row.runs, row.code, "waived", { owner: row.owner, expires: row.expires });
   return [
-    stated.length > 0 && card("Waivers", table([["Covers", (row) => about(row.covers, row), "named"], ["Policy", (row) => row.policy, "wrapped"], ["Until, UTC", state]], stated)),
+    stated.length > 0 && card("Waivers", table([["Covers", (row) => [about(row.covers, row), h("small", {}, `In the policy ${row.policy}`)], "named"], ["Until, UTC", state]], stated)),
     used.length > 0 && card("Waived in this time", table([["Finding", (row) => about(row.code, row), "named"], ["Until, UTC", (row) => until(row.expires)], ["Runs", runs, "number count"]], used)),
   ];
 }
