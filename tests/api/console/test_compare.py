@@ -8,10 +8,10 @@ import yaml
 from playwright.sync_api import expect
 
 from support.browser import clipped_controls, tab
-from support.threaded_command import tracegrade
 from support.runs import SHOP_POLICY, RunBuilder, to_otlp_json
 from support.server import bearer, serving, wait_until
 from support.suites import copy_of_suite, run_suite
+from support.threaded_command import tracegrade
 from tracegrade.access.keys import Keys
 from tracegrade.common.data_folder import DataFolder
 
@@ -144,7 +144,7 @@ def test_the_two_latest_versions_of_live_traffic_are_compared_and_not_decided(br
         expect(page.get_by_label("Candidate")).to_have_value("10")
         expect(page.get_by_role("region", name="The gate")).to_contain_text("No decision.")
         passed = page.get_by_role("region", name="Figures").get_by_role("row").nth(1).get_by_role("cell")
-        expect(passed).to_contain_text(["Passed", "95%19 of 20", "40%8 of 20", "−55 pts worse"])
+        expect(passed).to_contain_text(["Passed", "95%19 of 20", "40%8 of 20", "\N{MINUS SIGN}55 pts worse"])
         tasks = page.locator(".task > summary")
         expect(tasks).to_have_count(13)
         expect(tasks.first).to_contain_text(f"regressed{MARKUP}")

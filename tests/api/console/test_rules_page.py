@@ -7,9 +7,9 @@ import yaml
 from playwright.sync_api import expect
 
 from support.browser import clipped_controls, tab
-from support.threaded_command import tracegrade
 from support.runs import OMIT, SHOP_POLICY, RunBuilder, to_otlp_json
 from support.server import bearer, serving, wait_until
+from support.threaded_command import tracegrade
 from tracegrade.access.keys import Keys
 from tracegrade.common.data_folder import DataFolder
 

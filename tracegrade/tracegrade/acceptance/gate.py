@@ -155,7 +155,7 @@ def _invariants(trials: list[Trial], criteria: Criteria) -> Check:
     name, attempts = "no hard invariant is broken", [each for trial in trials for each in trial.attempts]
     forbidden = {code for condition in criteria.stop_conditions for code in condition.codes}
     found = ({remark.code for remark in each.findings if _is_invariant(remark, each, forbidden)} for each in attempts)
-    if broken := Counter(code for codes in found for code in codes):
+    if broken := Counter(code for codes in found for code in sorted(codes)):
         detail = ", ".join(f"{code} in {counted(runs, 'run')}" for code, runs in broken.most_common())
         return Check(name=name, state="missed", detail=detail)
     # A run that was cut off, or that failed in a lesser way, can hide one as well.

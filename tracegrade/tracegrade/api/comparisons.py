@@ -1,6 +1,5 @@
 """Routes that put two versions side by side: of live traffic, or of a published suite with the gate's decision."""
 
-from dataclasses import replace
 from datetime import datetime
 from typing import Annotated
 
@@ -18,7 +17,6 @@ from tracegrade.api.filters import Moment, RunFilters
 from tracegrade.api.report_sources import Asked, source_of
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
-from tracegrade.rules.records import load_one
 from tracegrade_schemas.fields import Strict
 from tracegrade_store.engine.database import Database
 from tracegrade_store.queries.tenants import find_runs
