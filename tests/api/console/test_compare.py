@@ -115,7 +115,7 @@ def test_the_two_latest_results_lead_from_the_decision_to_a_failed_run(browser, 
     with tab(browser, shop.url, viewport={"width": width, "height": 800}) as page:
         page.goto("/compare?source=suites")
         gate = page.get_by_role("region", name="The gate")
-        expect(gate.locator(".decision")).to_contain_text("BLOCK")
+        expect(gate.locator(".ruling")).to_contain_text("BLOCK")
         expect(gate.get_by_role("listitem").first).to_contain_text("authority.approval_missing in 1 run")
         task = page.locator(".task").first
         expect(task.locator("summary")).to_contain_text("regressedneeds-approval1 of 1 passed → 0 of 1 passed")
@@ -131,7 +131,7 @@ def test_the_two_latest_results_lead_from_the_decision_to_a_failed_run(browser, 
         page.get_by_role("link", name="Swap").click()
         expect(task.locator("summary")).to_contain_text("improved")
         page.get_by_label("Baseline").select_option(index=2)
-        expect(gate.locator(".decision")).to_contain_text("PROMOTE")
+        expect(gate.locator(".ruling")).to_contain_text("PROMOTE")
         page.get_by_label("Candidate").select_option(index=2)
         expect(gate).to_contain_text("No decision. The candidate was published without")
 
@@ -162,6 +162,21 @@ def test_the_two_latest_versions_of_live_traffic_are_compared_and_not_decided(br
         expect(page.get_by_role("link", name="The 8 tasks counted")).to_be_visible()
         page.goto("/compare?until=2020-01-01T00:00:00Z&source=live")
         expect(page.get_by_text("No run arrived in this time.")).to_be_visible()
+
+
+def test_many_changed_tasks_are_paged(browser, shop, played):
+    results = json.loads((played / "before" / "results.json").read_text())
+    for name, result in (("good", "PASS"), ("bad", "FAIL")):
+        attempts = [{"task_id": f"t-{n:02}", "result": result} for n in range(60)]
+        own = {"id": name, "attempts": attempts, "began_at": "2020-01-01T00:00:00Z"}
+        shop.http.post("/api/v1/suites", json=results | own).raise_for_status()
+    with tab(browser, shop.url) as page:
+        page.goto("/compare?source=suites&baseline=good&candidate=bad")
+        expect(page.locator(".task")).to_have_count(50)
+        page.get_by_role("link", name="Next").click()
+        expect(page.locator(".task")).to_have_count(10)
+    for name in ("good", "bad"):
+        shop.http.delete(f"/api/v1/suites/{name}")
 
 
 def test_a_tenants_key_compares_only_its_own_runs(shop):

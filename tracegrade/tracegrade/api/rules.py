@@ -144,7 +144,7 @@ def router(db: Database, rules: LiveRules, settings: Settings) -> APIRouter:
         for run, stored in newest_runs(db, rule_counts.with_gaps(wanted), settings):
             examined += 1
             left_open = {dimension for gap in stored.gaps for dimension in gap.dimensions}
-            settled = {each.code for each in (*stored.findings, *stored.tried)}
+            settled = {each.code for each in stored.findings} | {each.code for each in stored.tried}
             suspected = {each.code for each in stored.suspected}
             for code in (judge(Facts(run, rulebook), CHECKS).undecided | suspected) - settled:
                 is_shown = not caller.tenant or code in CODES or code in suspected

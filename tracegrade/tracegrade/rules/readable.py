@@ -100,7 +100,8 @@ def _rule(rule: Named) -> str:
 
 
 def _tool_lines(tool: ToolKeys, *, is_case: bool = False) -> Iterator[str]:
-    yield from map(_rule, (*tool.after, *tool.followed_by, *tool.rules, *tool.limits))
+    rules: list[Named] = [*tool.after, *tool.followed_by, *tool.rules, *tool.limits]
+    yield from map(_rule, rules)
     said = {"after", "followed_by", "rules", "limits", "cases", "when"} | (set() if is_case else {"effect"})
     if approval := tool.approval:
         said.add("approval")

@@ -173,7 +173,7 @@ function gate({ gate: { decision, checks, read_at, approver, why_none }, bundle_
   const tally = Object.entries({ missed, unknown, met }).flatMap(([state, some]) => (some.length ? [`${some.length} ${state}`] : []));
   const footing = `${differs} Approver: ${approver}. The suite's files and the rollback drill are as they stood at ${utc(read_at)} UTC. Publish again after a change.`;
   return card("The gate", [
-    h("div.prose", {}, h("p.decision", {}, badge(decision), `${counted(checks.length, "check")}: ${tally.join(", ")}`), h("p.muted", {}, footing)),
+    h("div.prose", {}, h("p.ruling", {}, badge(decision), `${counted(checks.length, "check")}: ${tally.join(", ")}`), h("p.muted", {}, footing)),
     h("ul.checks", {}, [...missed, ...unknown].map(item)),
     met.length > 0 && h("details", { id: "met", open: decision === "PROMOTE" }, h("summary", {}, `${counted(met.length, "check")} met`), h("ul.checks", {}, met.map(item))),
   ]);
