@@ -187,7 +187,7 @@ def test_no_earlier_promotion_outlasts_a_changed_file_a_failed_gate_or_a_failed_
 def test_the_record_is_signed_as_the_docs_say(careful, tmp_path):
     decided(careful, PEOPLE)
     (tmp_path / "results").symlink_to(careful)
-    text = (SUPPORT.parents[1] / "docs" / "pilot.md").read_text()
+    text = (SUPPORT.parents[1] / "docs" / "release.md").read_text()
     *making, checking = (shlex.split(line, comments=True) for line in re.findall(r"^openssl .*", text, re.MULTILINE))
     for command in [*making, checking]:
         subprocess.run(command, cwd=tmp_path, check=True)

@@ -1,12 +1,9 @@
 """Follows a page as its reader would: runs its commands, saves its files, and checks the output that it shows.
 
-| Block | Means |
-|---|---|
-| `sh` | Commands. Each exits 0, unless its comment says "exits N". `serve` and `demo` keep running until the next one. |
-| `text` | Lines that the last command printed, in order. `…` is any text, and an id stands for the real one from then on. |
-| a first line `# NAME.EXT` | A file to save. |
-| `diff` | An edit of the file that its first line names. |
-| any other | An excerpt of a file in the folder. |
+- An `sh` block holds commands. Each exits 0, unless its comment says "exits N". `serve` and `demo` run until the next.
+- A `text` block holds lines that the last command printed. `…` is any text, and an id stands for the real one after it.
+- A `diff` block edits the file that its first line names.
+- A block whose first line is `# NAME.EXT` is a file to save. Any other is an excerpt of a YAML file in the folder.
 """
 
 import os
@@ -42,6 +39,7 @@ class Reader:
             "PWD": str(folder),
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "NO_PROXY": "127.0.0.1,localhost",
+            "TRACEGRADE_HOST": "127.0.0.1",
             "TRACEGRADE_HTTP_PORT": str(self.port),
             "TRACEGRADE_GRPC_PORT": "0",
             "OTEL_EXPORTER_OTLP_ENDPOINT": self.url,
@@ -76,6 +74,10 @@ class Reader:
                 (self.folder / name[1]).write_text(body)
             else:
                 assert any(body in file.read_text() for file in self.folder.glob("*.yaml")), f"in no file:\n{body}"
+
+    def save_files_of(self, page):
+        for body, name in re.findall(r"(?ms)^```\w+\n(# ([\w-]+\.\w+)\n.*?)^```$", (ROOT / page).read_text()):
+            (self.folder / name).write_text(body)
 
     def run(self, command):
         if command.startswith(INSTALLING):
@@ -113,6 +115,8 @@ class Reader:
         """On a terminal, without which the demo would not stay."""
         self._stop_service()
         log = self.home / ".service.log"
+        if "tracegrade demo" in self.command:  # it reads no settings
+            self.command += f" --http-port {self.port} --grpc-port 0"
         launch = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
         with log.open("w") as output:
             command = [sys.executable, "-c", launch, "bash", "-c", f"echo $$; TERM=dumb exec env {self.command}"]
@@ -139,7 +143,7 @@ class Reader:
         printed = [" ".join(line.split()) for line in self.output.splitlines()]
         ids, position = dict(self.ids), 0
         for line in filter(None, (" ".join(line.split()) for line in shown.splitlines() if line.strip() != "…")):
-            pattern = re.sub(ID, lambda id: ids.get(id[0], "([0-9a-f]+)"), re.escape(line)).replace("…", ".*")
+            pattern = re.sub(ID, lambda id, ids=ids: ids.get(id[0], "([0-9a-f]+)"), re.escape(line)).replace("…", ".*")
             first = 0 if self.command.startswith("tracegrade runs") else position
             matches = ((at, re.fullmatch(pattern, printed[at])) for at in range(first, len(printed)))
             position, match = next(((at + 1, match) for at, match in matches if match), (0, None))
