@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tracegrade_graders.base.values import NOT_CAPTURED, Hidden, identifier, structured, word
+from tracegrade_graders.dialects import hints
 from tracegrade_graders.dialects.messages import Message
 from tracegrade_graders.dialects.retrievals import is_retrieval, read_retrieval
 from tracegrade_graders.explain.message_wording import MessageWording
@@ -103,7 +105,8 @@ class Transcript:
             node, words = exchange.node, exchange.user
             if isinstance(words, Hidden) and not place and history.request:  # such as a text beside an image
                 words = Hidden(fragment=history.request)
-            if exchange.is_resumption and (exchange.shows_no_words or isinstance(words, Hidden) or words in asked):
+            goes_on = exchange.is_resumption and (place or history.resumption.is_resumed)
+            if goes_on and (exchange.shows_no_words or isinstance(words, Hidden) or words in asked):
                 continue
             if isinstance(words, Hidden) and node not in history.run.roots:  # nothing shows that anybody spoke
                 continue
@@ -133,7 +136,8 @@ class Transcript:
     def _calls(self) -> Iterator[_Line]:
         for call in self._facts.calls.own:
             step = call.step
-            if consent := step.consent:
+            # A coding agent lets most calls through without a sign that anybody was asked.
+            if (consent := step.consent) and not (consent.approves is None and hints.ALLOWED in step.attributes):
                 worded = partial(self._wording.call, "approval", call.name, consent.arguments)
                 yield _Line(step.node.at, _ALLOWED, [step.node], partial(worded, _CONSENTS[consent.approves]))
             nodes = [step.node, *step.nodes, *step.authorizations, *step.receipts]
@@ -220,13 +224,14 @@ class Transcript:
         lines: dict[Node | None, list[_Line]] = {}
         for line in self._lines:
             lines.setdefault(history.root_of(line.nodes[0]), []).append(line)
+        continued = {root for root, after in pairwise(history.run.roots) if hints.UNPROMPTED in after.attributes}
         for root, ending in zip(history.run.roots, history.endings, strict=True):
             own, answer = lines.get(root, []), history.answer_of(root)
             at = max([_end_of(root), *(line.at for line in own)])
             spoken = [line for line in own if line.words is not None]
             last = spoken[-1] if spoken else None
             if isinstance(answer, Hidden):
-                is_new = not (last and last is own[-1]) and ending.outcome != "suspended"
+                is_new = not (last and last is own[-1]) and ending.outcome != "suspended" and root not in continued
             else:
                 is_new = bool(answer and answer.strip()) and not _ends_with(spoken, answer or "")
             if is_new and (root.span.status != "Error" or isinstance(answer, str)):

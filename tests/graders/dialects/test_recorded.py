@@ -77,7 +77,7 @@ def test_the_calls_of_a_sub_agent_are_the_runs_own(framework, tool):
         ("smolagents", "code", "INCONCLUSIVE unsealed"),
         ("smolagents", "code-sealed", "PASS"),
         ("crewai", "openllmetry-sealed", "PASS"),
-        ("mlflow", "llama-index", "INCONCLUSIVE unsealed value_missing"),
+        ("mlflow", "llama-index", "INCONCLUSIVE unsealed"),
     ],
 )
 def test_a_run_that_cannot_be_cross_checked_needs_a_seal(framework, run, expected):

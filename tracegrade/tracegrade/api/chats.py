@@ -9,7 +9,7 @@ from tracegrade_graders import Rulebook, Run
 from tracegrade_graders.explain.chat import Transcript
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_schemas.chat import Chat
-from tracegrade_schemas.verdict import Verdict
+from tracegrade_schemas.verdict import Finding, Gap, Tried, Verdict
 from tracegrade_store.engine.database import Database
 from tracegrade_store.queries.changes import marks_of_runs
 from tracegrade_store.verdicts.conversations import runs_of_conversation
@@ -21,7 +21,7 @@ _TURNS_WATCHED = 1000
 
 def chat_of(verdict: Verdict, runs: Sequence[Run], rulebook: Rulebook) -> Chat:
     """Empty where the run's spans cannot be had."""
-    remarks = (*verdict.findings, *verdict.gaps, *verdict.suspected, *verdict.tried)
+    remarks: list[Finding | Gap | Tried] = [*verdict.findings, *verdict.gaps, *verdict.suspected, *verdict.tried]
     for run in runs:
         if run.id == verdict.run_id and not run.error:
             return Transcript(Facts(run, rulebook)).outline({span for each in remarks for span in each.span_ids})

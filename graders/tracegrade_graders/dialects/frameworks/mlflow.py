@@ -95,6 +95,9 @@ def _agent(span: Span, attributes: Attributes, is_declared: bool) -> None:
     common.read_agent(attributes, given, produced)
     if isinstance(produced, dict):
         fill(attributes, {names.OUTPUT_MESSAGES: response_messages(produced)})
+        reply = mapping(produced.get("result")).get("response")  # of a LlamaIndex workflow
+        if isinstance(reply, dict) and "blocks" in reply:
+            fill(attributes, {names.OUTPUT_MESSAGES: response_messages(with_plain_messages(reply))})
 
 
 def _model(span: Span, attributes: Attributes) -> None:

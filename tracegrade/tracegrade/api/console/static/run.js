@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 import { chatOf } from "./chat.js";
 import { h } from "./dom.js";
+import { writesCard } from "./effects.js";
 import { factList, others } from "./facts.js";
 import { duration, money, number, utc, when, words } from "./format.js";
 import { inspector } from "./inspector.js";
@@ -31,14 +32,16 @@ export async function run(caller) {
   await draw(query);
 
   const review = opinions(latest.verdict.run_id, caller, () => latest);
+  const writes = writesCard(latest.verdict, caller);
   async function refresh() {
     const found = await get("inspect", { run_id: query.id, unless: latest.stamp });
     if (found) {
       latest = found;
       await draw();
     }
+    if (found || !writes.hidden) await writes.refresh(); // marking a write changes no verdict
   }
-  const columns = [h("div.stack", {}, findings, looking.panel, messages, review), h("div.stack.beside", {}, looking.timeline, history)];
+  const columns = [h("div.stack", {}, findings, looking.panel, writes, messages, review), h("div.stack.beside", {}, looking.timeline, history)];
   return { title: () => `${latest.status} ${latest.verdict.run_id}`, content: [head, h("div.inspection", {}, columns)], refresh };
 }
 
