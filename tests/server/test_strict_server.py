@@ -31,7 +31,7 @@ THE_DRIVERS_SETTINGS = {
     "date_time_input_format",
 }
 PAGES = """alerts blast-radius?code=authority.tool_not_allowed conversations/chat-1 effects history/R-2 labels overview
-review runs runs/R-2 status stops suites tables tree/R-2"""
+calibration review runs runs/R-2 status stops suites tables tree/R-2"""
 SOUTH = {"user.id": "U-2", "trajectory.tenant.id": "south"}
 PATIENCE = 180
 on_a_cluster_too = pytest.mark.parametrize("site", ["server", "cluster"], indirect=True)

@@ -57,8 +57,8 @@ class Example(BaseModel):
     about: Annotated[str, AnyCase] = VERDICT
     reviewer: str = ""
     risk: Annotated[str, AnyCase] | None = None
-    graded: str = ""
-    grader: str = ""
+    graded: Annotated[str, BeforeValidator(str)] = ""
+    grader: Annotated[str, BeforeValidator(str)] = ""
     """With `graded`, what the reviewer saw."""
 
 

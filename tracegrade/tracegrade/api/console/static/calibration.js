@@ -8,6 +8,7 @@ import { reasonOf, reviewerOf } from "./labels.js";
 import { badge, card, clipped, figure, heading, link, mono, muted, primary, problem, table } from "./parts.js";
 import { changed, current, href, runUrl } from "./places.js";
 import { rowKeys } from "./review.js";
+import { stackedTable } from "./stacked.js";
 
 const PAGE = 50;
 const RESULTS = ["PASS", "FAIL", "INCONCLUSIVE"];
@@ -37,7 +38,7 @@ export async function calibration() {
   }
   if (!page.calibrations.length) return { content: [top, howToBegin(page.labelled)] };
   const found = page.calibrations.find((each) => each.grader === page.grader);
-  const others = (page.calibrations.length > 1 || !found) && card("Graders", graders(page));
+  const others = (page.calibrations.length > 1 || !found) && card("Graders", graders(page), muted("with 95% intervals"));
   if (!found) return { content: [top, h("p.notice", {}, "That grader graded none of these labelled runs. Choose another."), others] };
   const list = runList(page, found);
   // After the frame has drawn the page, and scrolled it to the top.
@@ -104,14 +105,14 @@ function graders(page) {
     h("a.primary", { href: runsUrl(choice), "aria-current": choice.grader === page.grader && "true" }, clipped(choice.grader)),
     h("small", {}, about === "verdict" ? "The verdict" : `The model, on ${words(about)}`),
   ];
-  return h("div.rates", {}, table([["Grader", name, "wide"], ...rateColumns()], rows.toSorted((a, b) => (b.about === "verdict") - (a.about === "verdict"))));
+  return h("div.rates", {}, stackedTable([["Grader", name, "wide"], ...rateColumns()], rows.toSorted((a, b) => (b.about === "verdict") - (a.about === "verdict"))));
 }
 
 function byRisk({ slices, overall }) {
   const risks = [...new Set([...Object.keys(RISKS), ...Object.keys(slices)])].filter((risk) => risk in slices);
   const rows = [...risks.map((risk) => ({ slice: slices[risk], choice: { risk } })), { slice: overall, choice: {} }];
   const name = ({ choice: { risk } }) => [risk ?? "all", h("small", {}, RISKS[risk])];
-  return h("div.rates", {}, table([["Risk", name], ...rateColumns()], rows));
+  return h("div.rates", {}, stackedTable([["Risk", name], ...rateColumns()], rows));
 }
 
 function confusion({ slices, overall }) {
@@ -124,7 +125,7 @@ function confusion({ slices, overall }) {
     return h("a", { href: runsUrl({ show: "all", risk, label, result }), class: tone, "aria-label": name, title: name }, number(count));
   };
   const columns = [["Labelled", (label) => label], ...RESULTS.map((result) => [result, cell(result), "number"])];
-  return card("Confusion", h("div.confusion", {}, table(columns, RESULTS)), muted(`the grader's results across${risk ? `; risk ${risk}` : ""}`));
+  return card("Confusion", h("div.confusion", {}, table(columns, RESULTS)), muted(`columns: as graded${risk ? `; risk ${risk}` : ""}`));
 }
 
 function mistake({ label, result }) {
@@ -151,7 +152,7 @@ function runList({ runs, total }, found) {
     ["Run", (each) => mono(clipped(shortId(each.run_id))), "name"],
   ];
   const nothing = { disagreements: "The grader agrees with every label here.", contested: "Reviewers differ on no run here." }[show];
-  const body = h("div", {}, table(columns, runs, total ? "This page is past the end of the list." : (nothing ?? "No run is counted in this figure.")));
+  const body = stackedTable(columns, runs, total ? "This page is past the end of the list." : (nothing ?? "No run is counted in this figure."));
   const list = card(
     "Runs",
     [narrowing && h("p.narrowing", {}, `${LISTS[show]}, ${narrowing}: ${counted(total, "run")}`), body, pages(total, show)],

@@ -5,11 +5,12 @@ import { h } from "./dom.js";
 import { chosen, filterBar, rangePicker } from "./filters.js";
 import { number, shortId, when, words } from "./format.js";
 import { reasonOf, reviewerOf } from "./labels.js";
-import { badge, button, clipped, heading, link, mono, muted, pager, primary, table } from "./parts.js";
+import { badge, button, clipped, heading, link, mono, muted, pager, primary } from "./parts.js";
 import { changed, current, href, runUrl } from "./places.js";
 import { keepQueue, pageOf, QUEUES } from "./review-queue.js";
 import { runTable } from "./runs.js";
 import { shortcuts } from "./shortcuts.js";
+import { stackedTable } from "./stacked.js";
 
 export { opinions } from "./labels.js";
 
@@ -70,10 +71,10 @@ function labelled({ runs, labels }, nothing) {
   const columns = [
     ["Should be", (each) => primary(runUrl(each.run_id), badge(each.label))],
     ["Was graded", seen],
-    ["Why", (each) => clipped(reasonOf(each)), "wide"],
+    ["Why", (each) => reasonOf(each) && clipped(reasonOf(each)), "wide"],
     ["Request", (each) => clipped(each.run.request), "half"],
     ["Labelled, UTC", (each) => [when(each.at), h("small", {}, clipped(reviewerOf(each)))], "name"],
     ["Run", (each) => mono(clipped(shortId(each.run_id))), "name"],
   ];
-  return table(columns, rows, nothing);
+  return stackedTable(columns, rows, nothing);
 }
