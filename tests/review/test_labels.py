@@ -14,6 +14,7 @@ from tracegrade.common.data_folder import DataFolder
 from tracegrade_store.records import reviews
 
 KEYS = {"admin": ("admin", None), "kim": ("reviewer", None), "lee": ("reviewer", None), "south": ("reviewer", "south")}
+KEYS["north"] = ("reviewer", "north")
 
 
 def calling(tool, *, sealed=True):
@@ -157,6 +158,8 @@ def test_each_version_of_the_grader_is_calibrated_by_risk(server, runs, tmp_path
     assert [each["run_id"] for each in first["contested"]] == [runs["read"].trace_id]
     foreign = server.http.get("/api/v1/calibration?show=all", headers=bearer(server.keys["south"])).json()
     assert (foreign["labelled"], foreign["calibrations"], foreign["runs"]) == (0, [], [])
+    own = server.http.get("/api/v1/calibration?show=all", headers=bearer(server.keys["north"])).json()
+    assert [each["run"]["tenant_id"] for each in own["runs"]] == ["north"] * own["labelled"] != []
     (tmp_path / "labels.csv").write_bytes(server.http.get("/api/v1/labels.csv").content)
     assert calibrated(*asking, "--labels", tmp_path / "labels.csv") == [first, second]
 

@@ -96,7 +96,7 @@ def test_a_label_is_of_the_verdict_that_was_seen(page, server):
     sent = len(run.spans)
     run.call("close_account")
     server.export(to_otlp_json(run.spans[sent:]))
-    server.wait_for_verdict(run.trace_id, "FAIL")
+    expect(page).to_have_title(re.compile("^FAIL"))
     box.get_by_role("button", name="open the next").click()
     expect(box.get_by_role("alert")).to_contain_text("Your label is of the PASS that you saw")
     assert [each["graded"] for each in labels(server, "late")] == ["PASS"]
@@ -104,7 +104,6 @@ def test_a_label_is_of_the_verdict_that_was_seen(page, server):
     (found,) = server.http.get("/api/v1/calibration?agent=late").json()["calibrations"]
     assert found["overall"]["confusion"]["PASS"] == {"PASS": 1, "FAIL": 0, "INCONCLUSIVE": 0}
 
-    page.reload()
     box.get_by_label("Should be").select_option("FAIL")
     box.get_by_role("button", name="Correct my label").click()
     expect(box.get_by_role("list", name="Labels")).to_contain_text("verdict was FAIL")

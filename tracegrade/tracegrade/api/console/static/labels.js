@@ -38,7 +38,7 @@ export function opinions(runId, caller, seen) {
 }
 
 function modelGrade({ about, grader, result, reason }) {
-  return h("li", {}, h("div.said", { title: grader }, badge(result), `The model, on ${words(about)}`), wrapped(reason));
+  return h("li", {}, h("div.opinion-head", { title: grader }, badge(result), `The model, on ${words(about)}`), wrapped(reason));
 }
 
 function labelList({ labels, earlier }, form) {
@@ -47,7 +47,7 @@ function labelList({ labels, earlier }, form) {
       "li",
       {},
       h(
-        "div.said",
+        "div.opinion-head",
         {},
         badge(each.label),
         wrapped(reviewerOf(each)),
@@ -69,7 +69,7 @@ function labelList({ labels, earlier }, form) {
 function labelFields(subjects, caller) {
   const select = (name, values, none, more) =>
     h("select", { name, ...more }, none && h("option", { value: "" }, none), values.map((value) => h("option", { value }, words(value))));
-  const field = (title, control) => h(`label.${control.name}`, {}, h("span", { "aria-hidden": "true" }, title), named(control, title));
+  const field = (title, control) => h("label", { class: control.name === "note" && "whole-line" }, h("span", { "aria-hidden": "true" }, title), named(control, title));
   const named = (control, title) => Object.assign(control, { ariaLabel: title });
   return [
     subjects.length > 1 && field("About", select("about", subjects)),
@@ -188,6 +188,6 @@ function labelForm({ runId, caller, seen, said, load, drawTrail }) {
     skip && { key: "s", does: "skip", act: () => skip.click() },
     { key: "Esc", does: "leave a field" },
   ];
-  form.append(h("div.actions", {}, save, saveAndGo, skip, caller.name && muted(`as ${caller.name}`)), message, shortcuts(keys.filter(Boolean)));
+  form.append(h("div.label-buttons", {}, save, saveAndGo, skip, caller.name && muted(`as ${caller.name}`)), message, shortcuts(keys.filter(Boolean)));
   return { element: form, update, isOwn, withdraw };
 }
