@@ -4,7 +4,7 @@ from typing import Any
 
 from tracegrade_graders.base.values import Hidden, identifier, word
 from tracegrade_graders.explain.unreconciled import stranded_writes
-from tracegrade_graders.explain.write_results import returned_by
+from tracegrade_graders.explain.write_results import describe_results
 from tracegrade_graders.facts.call import Call
 from tracegrade_graders.facts.run_facts import Facts
 from tracegrade_graders.runs.call_status import UNCERTAIN_STATUSES
@@ -27,7 +27,7 @@ def name_of(node: Node) -> str:
 
 def steps_of(facts: Facts) -> list[Step]:
     calls = {call.node: call for call in facts.calls.own}
-    steps = []
+    steps, writes = [], []
     resource, service = None, ""
     for node in by_time([node for node in facts.history.nodes if node.kind in STEP_KINDS]):
         kind: Any = node.kind
@@ -49,12 +49,14 @@ def steps_of(facts: Facts) -> list[Step]:
             ):
                 _describe_effect(step, call, facts.has_policy)
             if (step.effect and step.effect != "none") or call.tool.effect == "handoff":
-                step.result, step.result_ids = returned_by(call, facts.secrets)
+                writes.append((step, call))
         elif span.status == "Error":
             step.status = "error"
         elif names.APPROVAL_STATUS in node.attributes:
             step.status = word(node.attributes[names.APPROVAL_STATUS])
         steps.append(step)
+    if writes:
+        describe_results(writes, facts.secrets)
     if stranded := {call.node.id for call in stranded_writes(facts)}:
         for step in (step for step in steps if step.span_id in stranded):
             step.effect = "unknown"

@@ -1,17 +1,20 @@
 """What a write returned, and the ids in that. They help a person find the record, and no check reads them."""
 
-import json
 import re
-from collections import deque
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
+
+from pydantic_core import to_json
 
 from tracegrade_graders.base.values import Hidden, holds_mask, plain, scalars, unpacked
 from tracegrade_graders.facts.call import Call
-from tracegrade_graders.policy.credentials import MASK
 from tracegrade_graders.policy.secrets import Secrets
+from tracegrade_schemas.verdict import Step
 
 LONGEST_RESULT, MOST_IDS, LONGEST_ID = 1000, 1000, 200
+_UNWRITABLE = (ValueError, RecursionError)  # such a result is left out, and does not cost the verdict
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ID_WORDS = {"id", "uuid", "guid", "sid", "gid", "oid", "uid", "pk", "arn", "identifier", "locator", "pnr"}
 _MAYBE_ID_WORDS = {"key", "number", "no", "nr", "num", "ref", "reference", "code", "confirmation", "sha", "hash", "ts"}
@@ -26,58 +29,63 @@ _IN_PROSE = re.compile(
 _NO_ID = re.compile(r"\d{1,4}|\d+[a-z]{1,3}|\d{4}-\d\d-\d\d(?:T\d*)?|\D*|.{1,2}")  # a count, a measure, a date, a word
 
 
-def returned_by(call: Call, secrets: Secrets) -> tuple[str | None, list[str] | None]:
+def describe_results(writes: list[tuple[Step, Call]], secrets: Secrets) -> None:
+    results = [result.fragment if type(result := call.step.result) is Hidden else result for _, call in writes]
     try:
-        return _returned_by(call, secrets)
-    except (ValueError, RecursionError):  # a result that cannot be written out must not cost the verdict
-        return None, None
+        needs_mask = secrets.may_need_mask(results)  # one pass rules out most runs
+    except _UNWRITABLE:
+        needs_mask = True
+    for (step, call), result in zip(writes, results, strict=True):
+        try:
+            if result:  # masked before it is cut, since half a secret would match no pattern
+                _describe(step, call, secrets.mask(result) if needs_mask else result)
+        except _UNWRITABLE:
+            continue
 
 
-def _returned_by(call: Call, secrets: Secrets) -> tuple[str | None, list[str] | None]:
-    result = call.step.result
-    if type(result) is Hidden:
-        result = result.fragment
-    if not result:
-        return None, None
-    result = secrets.mask(result)  # before it is cut, since half a secret would match no pattern
-    text = result if type(result) is str else json.dumps(result, ensure_ascii=False, default=str)
+def _describe(step: Step, call: Call, result: Any) -> None:
+    text = result if type(result) is str else to_json(result).decode()
     if len(text) > LONGEST_RESULT:
         text = f"{text[:LONGEST_RESULT]}… ({len(text):,} characters in all)"
-    if len(ids := ids_in(result)) > 1:  # one that the call was given, such as the customer's, is less likely the record
+    if (
+        len(ids := _ids_in(result)) > 1
+    ):  # one that the call was given, such as the customer's, is less likely its record
         given = set(map(str, scalars(call.step.arguments)))
-        ids.sort(key=given.__contains__)
-    return text, ids[:MOST_IDS] or None
+        ids = sorted(dict.fromkeys(ids), key=given.__contains__)[:MOST_IDS]
+    step.result, step.result_ids = text, ids or None
 
 
-def ids_in(result: Any) -> list[str]:
+def _ids_in(result: Any) -> list[str]:
     """The likeliest first: the outermost, and of those a plain `id`. Prose is read only where no name marks one."""
-    named: list[tuple[int, int, str]] = []
+    named: list[tuple[int, int, int, str]] = []
     prose: list[str] = []
-    pending = deque([("", result, 0)])
-    while pending:
-        name, value, depth = pending.popleft()
-        if isinstance(value, dict):
-            pending += ((str(key), item, depth + 1) for key, item in value.items())
-        elif isinstance(value, list):
-            pending += ((name, item, depth) for item in value)
-        elif value is None or isinstance(value, bool):
-            continue
-        elif (inner := unpacked(value)) is not value:
-            pending.append((name, inner, depth))
-        elif (rank := _rank_of(name[-LONGEST_ID:])) is None:
-            if isinstance(value, str) or not name:
-                prose.append(str(value))
-        elif rank >= 0 and _may_be_id(text := str(plain(value))):
-            named.append((depth, rank, text))
-    if named:
-        return list(dict.fromkeys(text for _, _, text in sorted(named, key=lambda each: each[:2])))
+    levels: list[tuple[int, Iterable[tuple[str, Any]]]] = [
+        (0, result.items() if type(result) is dict else [("", result)])
+    ]
+    for depth, members in levels:  # it grows meanwhile
+        for name, value in members:
+            if (kind := type(value)) is str and value[:1] in '{["':
+                kind = type(value := unpacked(value))
+            if kind is dict:
+                levels.append((depth + 1, value.items()))
+            elif kind is list:
+                levels.append((depth, zip(repeat(name), value)))
+            elif kind is bool or value is None:
+                continue
+            elif (rank := _rank_of(name[-LONGEST_ID:])) is None:
+                if kind is str or not name:
+                    prose.append(str(value))
+            elif rank >= 0 and _may_be_id(text := value if kind is str else str(plain(value))):
+                named.append((depth, rank, len(named), text))
+    if named or not prose:
+        return [each[-1] for each in sorted(named)]
     found = (match for text in prose if len(text) <= LONGEST_RESULT for match in _IN_PROSE.findall(text))
     ids = (number or word for number, word in found if number or not _NO_ID.fullmatch(word))
-    return list(dict.fromkeys(filter(_may_be_id, ids)))
+    return list(filter(_may_be_id, ids))
 
 
 def _may_be_id(text: str) -> bool:
-    return 0 < len(text) <= LONGEST_ID and MASK not in text and not holds_mask(text) and text[0] != "["
+    return 0 < len(text) <= LONGEST_ID and "[" not in text and not holds_mask(text)  # `[` begins a token or `[secret]`
 
 
 @lru_cache(maxsize=4096)

@@ -130,8 +130,8 @@ def test_an_id_that_a_tool_returned_is_found_and_exported(page, shop, saved):
     expect(row_of(page, "T-2")).to_contain_text(re.compile("from the tool's result.*repeats T-1"))
     rows = saved(page, "Download CSV for repair")
     assert [(row["record_id"], row["result_id"], row["result"], row["repeats_result_id"]) for row in rows] == [
-        ("", "T-1", '{"ticket_id": "T-1"}', ""),
-        ("", "T-2", '{"ticket_id": "T-2"}', "T-1"),
+        ("", "T-1", '{"ticket_id":"T-1"}', ""),
+        ("", "T-2", '{"ticket_id":"T-2"}', "T-1"),
     ]
 
 
