@@ -27,7 +27,7 @@ def test_limits_cases_and_settings_are_all_said():
         "A person must approve it.",
         "The user must say yes to it in the chat, naming `amount`.",
         "Where `args.dry_run`: `effect` is `read`.",
-        "Where `args.dry_run`: `approval` is `false`.",
+        "Where `args.dry_run`: It has no `approval`.",
     ]
     assert found.lines[1].startswith("A budget of `max_cost: 2.0` per user within ")
     assert found.lines[2:] == ["`limits.max_calls` is `9`."]

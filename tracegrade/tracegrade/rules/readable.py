@@ -114,7 +114,9 @@ def _tool_lines(tool: ToolKeys, *, is_case: bool = False) -> Iterator[str]:
     for key, value in tool.model_dump(mode="json", exclude_defaults=True, exclude=said).items():
         if key in said:
             continue
-        if value is True and key in _SWITCHES:
+        if value is None:
+            yield f"It has no `{key}`."
+        elif value is True and key in _SWITCHES:
             yield _SWITCHES[key]
         elif value and key in _LISTS:
             yield _LISTS[key].format(_quoted(value))
