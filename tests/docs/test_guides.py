@@ -8,7 +8,9 @@ from random import Random
 
 import httpx2
 import pytest
+from playwright.sync_api import expect
 
+from support.browser import chromium
 from support.hooks import listening
 from support.server import wait_until
 from support.walkthrough import ROOT, Reader
@@ -31,7 +33,11 @@ def test_the_first_ten_minutes(reader):
     reader.follow("docs/getting-started.md", until="Open a second terminal")
     reader.run(f"cd {reader.home}/clone")
     reader.follow("docs/getting-started.md", start="Open a second terminal")
-    assert httpx2.get(f"{reader.url}/conversation?id=chat-1").is_success
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(f"{reader.url}/conversation?id=chat-1")
+        for text in ("Look up A-1", "Refund 80 on A-1", "needs an approval, and none was granted before it"):
+            expect(page.locator("main")).to_contain_text(text)
 
 
 def test_add_an_exporter(reader):
