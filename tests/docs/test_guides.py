@@ -73,6 +73,11 @@ def test_handle_an_incident(reader):
 
 def test_release_a_version(reader):
     reader.follow("docs/release.md", until="## 6.")
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(f"{reader.url}/compare")
+        for text in ("BLOCK", "regressed", "needs-approval"):
+            expect(page.locator("main")).to_contain_text(text)
     (failed,) = httpx2.get(f"{reader.url}/api/v1/runs?code=authority.approval_missing").json()["runs"]
     httpx2.post(f"{reader.url}/api/v1/labels", json={"run_id": failed["run_id"], "label": "FAIL"}).raise_for_status()
     reader.follow("docs/release.md", start="## 6.")
