@@ -15,12 +15,13 @@ from tracegrade_graders.dialects.messages import Message, each_as_message, messa
 
 MOST_ADDED = 64  # messages, between an input and the earlier one that it is found to continue
 _ENDING = 64  # characters
+_Piece = tuple["_Piece | None", str, int]  # the one before it, its text, and where its last message ends
 
 
 class Listed(list[Message]):
     """The messages of a JSON list in which each item is one."""
 
-    __slots__ = ("__weakref__", "_closing", "_text", "base", "end", "longer")
+    __slots__ = ("__weakref__", "_pieces", "_text", "base", "end", "is_repeated")
 
     def __init__(self, messages: list[Message], text: str, base: "Listed | None" = None) -> None:
         """`base` is an earlier input, which these messages continue."""
@@ -29,21 +30,26 @@ class Listed(list[Message]):
         self._text, self.end, self.base = text, text.rindex("]"), ref(base) if base else None
         while text[self.end - 1].isspace():
             self.end -= 1
-        self._closing = text[self.end :]
-        self.longer: Listed | None = None
-        """The first input that was found to continue it."""
-        if base and not base.longer:
-            base.longer = self
+        self.is_repeated = False
+        """Whether a later input begins with it."""
+        # They point only back. Chats that begin alike share an input, which must not hold what one of them said next.
+        self._pieces: _Piece = (base._pieces, text[base.end :], self.end - base.end) if base else (None, text, self.end)
+        if base:
+            base.is_repeated = True
 
     @property
     def text(self) -> str:
-        whole = self
-        while not whole._text and whole.longer:
-            whole = whole.longer
-        return self._text or whole._text[: self.end] + self._closing
+        if text := self._text:
+            return text
+        earlier, last, _ = self._pieces
+        parts = [last]
+        while earlier:
+            earlier, text, end = earlier
+            parts.append(text[:end])
+        return "".join(reversed(parts))
 
     def drop_text(self) -> None:
-        """Only where `longer` holds it too."""
+        """From then on it is joined from its pieces."""
         self._text = ""
 
     def is_continued_by(self, text: str) -> bool:

@@ -12,7 +12,7 @@ def fold(run: Run) -> bool:
     """It changes the run's spans, and says whether it has. Nothing else may use them then."""
     count = len(run.folded)
     for node in run.nodes:
-        if isinstance(listed := node.known_input, Listed) and listed.longer:
+        if isinstance(listed := node.known_input, Listed) and listed.is_repeated:
             text = node.attributes.get(names.INPUT_MESSAGES)
             if type(text) is str:
                 for attributes in (node.attributes, node.span.attributes):

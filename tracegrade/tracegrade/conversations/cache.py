@@ -53,7 +53,9 @@ class TurnCache:
 
     def keep(self, turns: Sequence[Loaded]) -> None:
         """In the order of their threads."""
-        folded = {trace_id for each in turns if fold(each.run) for trace_id in each.trace_ids}
+        # Two readings of one run may share their spans, and only the one that has folded them can unfold them.
+        kept = {each.run.id: each for each in reversed(turns)}
+        folded = {trace_id for each in kept.values() if fold(each.run) for trace_id in each.trace_ids}
         if self._recent:
             self._recent.forget(folded)
         for each in reversed(turns):
