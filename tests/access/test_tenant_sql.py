@@ -54,6 +54,26 @@ def test_a_tables_name_is_left_alone_where_it_is_something_else(db):
     assert result == (["' FROM runs'", "spans", "any(steps)", "a runs b"], [[" FROM runs", 9, 1, 2]])
 
 
+def test_a_subquery_with_a_tables_name_keeps_its_types(db):
+    for query, answer in (
+        ("WITH runs AS (SELECT arrayJoin([9, 10]) AS model) SELECT max(model) FROM runs", 10),
+        ("WITH runs AS (SELECT groupArray(agent) AS agent FROM runs) SELECT length(agent) FROM runs", 9),
+        ("WITH steps AS (SELECT nullIf(agent, agent) AS agent FROM runs) SELECT count(agent) FROM steps", 0),
+    ):
+        assert run_query(db, query, tenant="north").rows == [[answer]], query
+
+
+def test_a_table_is_made_plain_although_a_subquery_has_its_name(db):
+    for column, table in (each for each in READS if each[1].isidentifier()):
+        query = f"WITH {table} AS (SELECT {QUOTING(column)} FROM {table}) SELECT DISTINCT * FROM {table}"
+        assert run_query(db, query, tenant="north").rows == [[""]], query
+        with pytest.raises(QueryRefused, match="PRIVATE"):
+            run_query(db, query, tenant="south")
+    for alias in ("(a, b, c) -> a AS replaceRegexpAll", "x -> 'String' AS `toTypeName`"):
+        with pytest.raises(QueryRefused, match="name nothing"):
+            run_query(db, f"WITH {alias}, spans AS (SELECT * FROM spans) SELECT SpanName FROM spans", tenant="north")
+
+
 def test_no_alias_reaches_into_what_makes_a_column_plain(db):
     for query in (
         f"WITH {QUOTING('SpanName')} AS SpanName SELECT SpanName FROM spans",

@@ -16,16 +16,24 @@ from tracegrade_store.queries.syntax_tree import QUOTED, tree_of
 _COLUMNS = "SELECT table, name, type FROM system.columns WHERE database = {db:String} AND type LIKE '%LowCardinality%'"
 _CAST = "_CAST"
 _WRAPPED = re.compile(r"LowCardinality\((\w+|\w+\(\w+\))\)")
+_DEFINED = re.compile(r"\b(\w+)(?:\([^()]*\))? AS (?:MATERIALIZED )?\(")
+_NOT_CALLED = re.compile(r"\b(replaceRegexpAll|toTypeName)\b(?!\()")
 
 
 def without_dictionaries(db: Database, client: Session, statement: str) -> str | None:
     """Takes the engine's own spelling of a SELECT. None where it is written so that this would not hold."""
-    if _CAST in re.sub(QUOTED, lambda quoted: quoted[0] if quoted[0].startswith("`") else "", statement):
+    code = re.sub(QUOTED, lambda quoted: quoted[0] if quoted[0].startswith("`") else "", statement)
+    if _CAST in code:
         return None  # an alias can take a function's place
+    defined = set(_DEFINED.findall(code))
     casts: dict[str, list[str]] = {}
     for table, name, kind in db.rows(_COLUMNS, {"db": db.name}):
-        column, plain = quote_identifier(name), _WRAPPED.sub(r"\1", kind)
-        casts.setdefault(table, []).append(f"{_CAST}({column}, {format_str(plain)}) AS {column}")
+        column, plain = quote_identifier(name), format_str(_WRAPPED.sub(r"\1", kind))
+        if table in defined:  # the name may mean the caller's own subquery, whose columns must keep their types
+            plain = f"replaceRegexpAll(toTypeName({column}), {format_str(_WRAPPED.pattern)}, '\\\\1')"
+        casts.setdefault(table, []).append(f"{_CAST}({column}, {plain}) AS {column}")
+    if defined & casts.keys() and _NOT_CALLED.search(code):
+        return None
     database = re.escape(db.name)
     mention = re.compile(
         rf"(?<= )(?P<whole>(?:(?:{database}|`{database}`)\.)?(?P<table>{'|'.join(casts)}))(?![\w.(])"

@@ -91,7 +91,10 @@ def checked(db: Database, client: Session, query: str, *, is_filtered: bool = Fa
             _check_source(source, db.name)
     if is_filtered:
         if (plain := without_dictionaries(db, client, statement)) is None:
-            raise QueryRefused("With a tenant's key, name tables plainly, as in FROM runs, and name nothing _CAST.")
+            raise QueryRefused(
+                "With a tenant's key, name tables plainly, as in FROM runs, and name nothing _CAST, toTypeName or "
+                "replaceRegexpAll."
+            )
         statement = plain
     if not has_dots and len(text) <= _LONGEST_KEPT:  # a name with a dot may yet become that of another database
         if len(_passed(db)) >= _MOST_KEPT:
