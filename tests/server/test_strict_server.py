@@ -31,7 +31,7 @@ THE_DRIVERS_SETTINGS = {
     "date_time_input_format",
 }
 PAGES = """alerts blast-radius?code=authority.tool_not_allowed conversations/chat-1 effects history/R-2 labels overview
-calibration review runs runs/R-2 status stops suites tables tree/R-2"""
+review runs runs/R-2 status stops suites tables tree/R-2"""
 SOUTH = {"user.id": "U-2", "trajectory.tenant.id": "south"}
 PATIENCE = 180
 on_a_cluster_too = pytest.mark.parametrize("site", ["server", "cluster"], indirect=True)
@@ -88,6 +88,10 @@ def test_runs_are_graded_read_backed_up_and_erased(site):
         wait_until(lambda: site.hook.taken)
         for query in server.http.get("/api/v1/queries").json():
             server.sql(query["sql"])
+        for route in ("labels", "labels/withdraw", "labels"):
+            said = {"label": "PASS", "seen": {"result": "FAIL"}} if route == "labels" else {}
+            server.http.post(f"/api/v1/{route}", json={"run_id": "R-2"} | said).raise_for_status()
+        assert [run["run_id"] for run in server.http.get("/api/v1/calibration").json()["runs"]] == ["R-2"]
         for path in PAGES.split():
             reply = server.http.get(f"/api/v1/{path}")
             assert reply.is_success, (path, reply.text)

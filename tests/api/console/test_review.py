@@ -156,7 +156,9 @@ def test_calibration_has_the_commands_figures_and_each_opens_its_runs(page, serv
     page.goto("/calibration?agent=judged")
     rows = region(page, "Runs").locator("tbody tr")
     expect(rows).to_contain_text(["False PASS", "False accusation"])
-    expect(region(page, "Errors by risk").get_by_role("row", name="only read")).to_contain_text("1.9% (1 of 52)0–10%")
+    expect(region(page, "Errors by risk").get_by_role("row", name="only read")).to_contain_text(
+        "1.9% (1 of 52)0\N{EN DASH}10%"
+    )
     links = page.locator("a.figure, .rates a, .confusion a")
     for url, text in links.evaluate_all("all => all.map((each) => [each.search, each.innerText])"):
         count = int((re.search(r"\d+(?= of)", text) or re.search(r"\d+", text))[0])
@@ -192,7 +194,8 @@ def test_calibration_without_labels_says_how_to_get_some(page):
 
 
 @pytest.mark.parametrize("width", [1280, 390])
-def test_nothing_is_clipped(page, judged, width):
+def test_nothing_is_clipped(page, server, judged, width):
+    made(server, f"waiting-{width}", ["close_account"])
     page.set_viewport_size({"width": width, "height": 800})
     for url in ("/calibration", "/review?queue=labelled", "/review?queue=sampled", f"/run?id={judged.trace_id}"):
         page.goto(url)
