@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import clipped_controls, tab
+from support.command import tracegrade
 from support.runs import EPOCH_NS, SHOP_POLICY, RunBuilder, to_otlp_json
 from support.server import serving, wait_until
 from support.suites import SUPPORT, run_suite
@@ -79,6 +80,7 @@ def server(tmp_path_factory):
             | {"slices": first["slices"] | {"task": "silent"}},
             first | {"task_id": "silent", "trial_id": "2", "slices": first["slices"] | {"task": "silent"}},
         ]
+        server.results = folder / "out"
         server.suite = server.http.post("/api/v1/suites", json=results).raise_for_status().json()["id"]
         counts = "SELECT count(), countIf(task_id != '' AND status = 'PENDING') FROM runs"
         wait_until(lambda: server.sql(counts) == [[len(runs) + 1, 0]])
@@ -202,6 +204,13 @@ def test_a_suite_lists_what_it_knows_of_runs_that_are_not_stored(page, server):
     region(page, "Safety and evidence").get_by_role("row", name="Timed out").get_by_role("link").first.click()
     expect(listed(page)).to_have_text([re.compile("FAIL.*silent.*no run.*timeout.*no span")])
 
+    assert tracegrade("import", server.results / "traces.jsonl", "--url", server.url).code == 0
+    run_id = json.loads((server.results / "results.json").read_text())["attempts"][0]["run_id"]
+    wait_until(lambda: server.verdict(run_id))
+    page.goto(f"/report?suite={server.suite}&figure=started")
+    page.get_by_role("link", name=run_id[:10]).first.click()
+    expect(page).to_have_url(re.compile(rf"/run\?id={run_id}"))
+
 
 @pytest.mark.parametrize(("agent", "executed", "blocked"), [("blocked", 0, 5), ("ran", 5, 0)])
 def test_attempts_and_executed_actions_are_apart(page, agent, executed, blocked):
@@ -219,7 +228,7 @@ def test_another_agents_run_in_progress_is_shown_apart(page, server):
     page.goto("/report?agent=worked")
     expect(tile(page, "Autonomous success").first).to_contain_text("70 of 100")
     expect(tile(page, "Cost per autonomous success").locator("strong")).to_have_text("5")
-    page.get_by_role("row", name="Runs of unknown agent").get_by_role("link", name="2").click()
+    page.get_by_text("Runs of unknown agent").get_by_role("link", name="2").click()
     expect(listed(page)).to_have_count(2)
     expect(listed(page).first).to_contain_text(run_id[:10])
 

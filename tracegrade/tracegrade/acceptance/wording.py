@@ -148,7 +148,7 @@ def line_of(figure: str, figures: Figures, deadline_seconds: float, apart: Apart
     }
     lines = (line for _, some in _lines(figures, time_of(deadline_seconds)) for line in some)
     line = next((line for line in lines if line.figure == figure), Line(figure, labels.get(name, name), ""))
-    return line._replace(label=f"Not done alone: {line.label.lower()}") if name == "cause" else line
+    return line._replace(label=f"Not done alone ({line.label.lower()})") if name == "cause" else line
 
 
 def figure_sections(columns: list[tuple[str, Figures]], deadline_seconds: float) -> list[Section]:

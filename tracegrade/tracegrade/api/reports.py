@@ -20,7 +20,6 @@ from tracegrade.api.bodies import described, read_body
 from tracegrade.api.filters import RunFilters
 from tracegrade.api.report_members import AskedMembers, MemberPage, member_page
 from tracegrade.api.report_sources import Asked, of_unknown_tenant, source_of
-from tracegrade.api.report_sources import stored_attempts as stored_attempts
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
 from tracegrade.review.run_lookup import stored_run

@@ -12,7 +12,7 @@ const OWN_PARAMETERS = { figure: null, slice: null, apart: null, others: null, f
 const ORDERS = {
   cost: "Those of unknown cost come first, then the dearest.",
   seconds: "The slowest come first.",
-  chance: "Beside each task is the chance that it adds to the figure.",
+  chance: "Each task has its own chance, and the figure is the mean over all tasks.",
   tokens: "The largest come first.",
 };
 
@@ -79,7 +79,7 @@ function member({ task_id, trial_id, tenant_id, result, cause, amount_text, runs
       h("small", {}, clipped(about)),
       chat && h("small", {}, link(conversationUrl({ ...chat, tenant_id }), "Read the conversation")),
     ),
-    h("div.runs", {}, folded(ordered.map((run) => attempt(run, runs.length > 1, !trial_id)), "run")),
+    h("div.member-runs", {}, folded(ordered.map((run) => attempt(run, runs.length > 1, !trial_id)), "run")),
     h("strong.number", {}, amount_text),
   );
 }
@@ -87,7 +87,7 @@ function member({ task_id, trial_id, tenant_id, result, cause, amount_text, runs
 function attempt(run, isOneOfSeveral, namesTrial) {
   const opening = (label, finding) => (run.is_stored ? link(runUrl(run.run_id, { finding }), label) : label);
   const remark = (each) =>
-    h("div", {}, h("p", {}, badge(each.waiver ? "waived" : each.severity), " ", opening(mono(each.code), each.code), " ", each.effect && effect(each.effect), " ", each.message));
+    h("p", {}, badge(each.waiver ? "waived" : each.severity), " ", opening(mono(each.code), each.code), " ", each.effect && effect(each.effect), " ", each.message);
   const calls = Object.entries(run.calls ?? {}).map(([tool, count]) => (count > 1 ? `${tool} ×${count}` : tool));
   const facts = [namesTrial && run.trial_id && `trial ${shortId(run.trial_id)}`, run.mishap ?? run.outcome, run.rerun_reason && "rerun"];
   const notes = [run.note, run.rerun_reason, !run.is_stored && calls.length && `Called ${calls.join(", ")}.`].filter(Boolean);
@@ -95,7 +95,7 @@ function attempt(run, isOneOfSeveral, namesTrial) {
     "div",
     {},
     h(
-      "div.line",
+      "div.member-run",
       {},
       isOneOfSeveral && badge(run.result),
       run.run_id ? opening(mono(clipped(shortId(run.run_id)))) : muted("no run"),

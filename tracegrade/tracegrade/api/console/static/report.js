@@ -6,11 +6,12 @@ import { h } from "./dom.js";
 import { chosen, filterBar, FILTERS, rangePicker } from "./filters.js";
 import { counted, number, percent, shortId, utc, words } from "./format.js";
 import { effect, members, membersUrl, paging } from "./members.js";
-import { card, clipped, empty, figure, heading, link, muted, problem, table } from "./parts.js";
+import { card, clipped, empty, figure, heading, link, mono, muted, problem, table } from "./parts.js";
 import { changed, current, go, href, runUrl } from "./places.js";
 
 const USUAL_RANGE = "7d";
 const MOST_ROWS = 200;
+const MOST_SUITES = 200; // as many as the service lists
 const LIVE_SLICES = ["day", "agent", "version", "model", "tenant", "task_type"];
 const SUITE_SLICES = ["set", "fault", "task"];
 const DEADLINES = ["1h", "4h", "24h", "3d", "7d"];
@@ -36,6 +37,7 @@ export async function report() {
         !suite && rangePicker(USUAL_RANGE),
       ),
       !suite && filterBar({ fixed: NO_FILTERS }),
+      suites.length >= MOST_SUITES && h("p.muted", {}, `Source offers the newest ${MOST_SUITES} suites. An older one opens at `, mono("/report?suite=ID"), "."),
       body,
     ],
   };
@@ -49,9 +51,15 @@ function picker(label, options, value, urlOf) {
 function figures(made, suite) {
   const urlOf = (opens) => membersUrl(made, opens);
   const tables = (kind) => made.sections.filter((section) => section.kind === kind).map((section) => listing(section, urlOf, suite));
-  if (!made.overall.started) return [tables("left_out"), h("section.card", {}, empty("No task was started in this time."))];
+  const apart = made.sections.filter(({ kind }) => kind === "left_out").map((section) => leftOut(section, urlOf));
+  if (!made.overall.started) return [apart, h("section.card", {}, empty("No task was started in this time."))];
   const shown = `Page ${made.page} of ${made.pages} of the ${number(made.slice_count)} slices by ${words(made.by ?? "")}. “All” counts every one.`;
-  return [tiles(made, urlOf), tables("left_out"), paging(shown, made.page, made.pages, "page"), plots(made, urlOf), tables("figures"), tables("listing")];
+  return [apart, tiles(made, urlOf), paging(shown, made.page, made.pages, "page"), plots(made, urlOf), tables("figures"), tables("listing")];
+}
+
+function leftOut({ title, rows, links }, urlOf) {
+  const count = ([label, text], index) => h("span", {}, `${label}: `, links[index][1] ? link(urlOf(links[index][1]), text) : text);
+  return h("p.notice.left-out", {}, h("strong", {}, title), rows.map(count));
 }
 
 function tiles({ overall, sections }, urlOf) {

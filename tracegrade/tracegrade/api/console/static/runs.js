@@ -46,7 +46,7 @@ export function runTable(rows, nothing, code) {
   const filter = (name, value) => value && link(changed({ [name]: value }), clipped(value));
   const conversation = (run) => run.conversation_id && h("small", { title: "Conversation" }, link(conversationUrl(run), clipped(run.conversation_id)));
   const open = (run) => runUrl(run.run_id, { finding: [...run.finding_codes, ...run.waived_codes].includes(code) ? code : null });
-  return table(
+  const made = table(
     [
       ["Verdict", (run) => primary(open(run), badge(run.status))],
       ["Why", (run) => why(run, code), "wide"],
@@ -59,6 +59,7 @@ export function runTable(rows, nothing, code) {
     rows,
     nothing,
   );
+  return h("div.run-table", {}, made);
 }
 
 function why(run, wanted) {
