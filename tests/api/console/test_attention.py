@@ -79,7 +79,7 @@ def test_over_a_hundred_alerts_are_paged(service):
         expect(titles).to_have_count(3)
         assert len({*newest, *titles.all_inner_texts()}) == 103
         page.get_by_role("link", name="Overview").click()
-        expect(page.get_by_role("region", name="By agent")).to_contain_text("more")
+        expect(page.get_by_role("region", name="By agent")).to_contain_text("53 more")
 
 
 def test_a_stop_shows_on_the_overview_and_its_note_outlasts_a_redraw(service, hook, tmp_path):

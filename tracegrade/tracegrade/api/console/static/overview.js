@@ -51,7 +51,10 @@ function traffic({ counts, worker }, filters) {
     figure(badge(label), number(totals[key]), `${percent(totals[key], total(totals))} of runs`, runsUrl({ status: label }));
   const lag = worker && (worker.lag_seconds < 2 ? "under 2 s" : duration(worker.lag_seconds * 1000));
   const backlog = typeof worker?.backlog === "boolean" ? (worker.backlog ? "some" : "none") : worker?.backlog;
-  const rest = (...lists) => lists.some((list) => counts.more?.[list]) && empty("There are more. Narrow the time or add a filter to see them.");
+  const rest = (...lists) => {
+    const left = lists.reduce((sum, list) => sum + (counts.more[list] ?? 0), 0);
+    return left > 0 && empty(`${number(left)} more. Narrow the time or add a filter to see them.`);
+  };
   const codes = (rows, nothing) =>
     table(
       [
