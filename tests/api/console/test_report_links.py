@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 import time
 from urllib.parse import parse_qsl, urlsplit
 
@@ -9,7 +11,6 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import clipped_controls, tab
-from support.command import tracegrade
 from support.runs import EPOCH_NS, SHOP_POLICY, RunBuilder, to_otlp_json
 from support.server import serving, wait_until
 from support.suites import SUPPORT, run_suite
@@ -204,7 +205,8 @@ def test_a_suite_lists_what_it_knows_of_runs_that_are_not_stored(page, server):
     region(page, "Safety and evidence").get_by_role("row", name="Timed out").get_by_role("link").first.click()
     expect(listed(page)).to_have_text([re.compile("FAIL.*silent.*no run.*timeout.*no span")])
 
-    assert tracegrade("import", server.results / "traces.jsonl", "--url", server.url).code == 0
+    command = [sys.executable, "-m", "tracegrade", "import", server.results / "traces.jsonl", "--url", server.url]
+    subprocess.run(command, check=True)
     run_id = json.loads((server.results / "results.json").read_text())["attempts"][0]["run_id"]
     wait_until(lambda: server.verdict(run_id))
     page.goto(f"/report?suite={server.suite}&figure=started")
