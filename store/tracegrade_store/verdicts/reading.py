@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
-from tracegrade_store.records.reconciliations import HAS_DONE_RECORD, HAS_OPEN_RECORD
 from tracegrade_store.verdicts.identity import UNDER_ANY_ID, anchors_of, owners_of, under_any_id
+from tracegrade_store.verdicts.marked import HAS_DONE_RECORD, HAS_OPEN_RECORD
 
 Status = Literal["PASS", "FAIL", "INCONCLUSIVE", "PENDING"]
 

@@ -6,7 +6,10 @@ from typing import Any
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _ROUNDED_FROM = 10**15
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mär|mrz|mai|okt|dez)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_MONTH = (
+    r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mär|mrz|mai|okt|dez)"
+    r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+)
 # What a spreadsheet in English or German may read as a number, date, time, amount, truth value or error.
 _CONVERTED = re.compile(
     rf"(?=.*\d)(?:[\d\s.,:/%()$€£¥+-]|(?<=[\d\s.,])e(?=[\d\s+-])|{_MONTH}|\b[ap]m\b|(?<=[\d\s])[ap]m?\b)++"
