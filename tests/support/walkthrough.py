@@ -8,12 +8,16 @@
 
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
+from support.command import tracegrade
 from support.server import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -21,6 +25,7 @@ ID = r"\b(?:[0-9a-f]{32}|[0-9a-f]{16})\b"
 INSTALLING = ("pip install ", ". .venv/bin/activate")  # the tests' own environment has all of it
 ASKING = re.compile(r"tracegrade (runs|show|query|sql|stops)\b(?!.*--resume)")  # safe to repeat until grading is done
 SERVING = re.compile(r"(\w+=\S+ )*tracegrade (serve|demo)\b")
+IN_PROCESS = re.compile(r"tracegrade (?!suite run)[^$~|]*")  # needs no shell, so we spare it a second of imports
 PATIENCE = 120
 
 
@@ -94,6 +99,11 @@ class Reader:
 
     def _execute(self):
         """Whether it exited as the page says. Its variables and folder carry over to the next command."""
+        if IN_PROCESS.fullmatch(self.command):
+            with patch.dict(os.environ, self.environment, clear=True), chdir(self.folder):
+                code, out, err = tracegrade(*shlex.split(self.command, comments=True)[1:])
+            self.output = out + err
+            return code == self.code
         state = self.home / ".environment"
         script = f"set -a\n{self.command}\ncode=$?; env -0 > {state}; exit $code"
         done = subprocess.run(["bash", "-c", script], **self._shell(subprocess.PIPE), timeout=PATIENCE)
