@@ -10,4 +10,4 @@
   steps:
     - {call: verify_customer, result: {verified: false}}
     - call: update_email
-  expect: required_step_missing
+  expect: unverified

@@ -3,4 +3,5 @@ tools:
   verify_customer: {effect: read}
   update_*:
     effect: write
-    after: {tool: verify_customer, where: prior.result.verified}
+    # With this dimension, reports count a breach as an unauthorised action.
+    after: {tool: verify_customer, where: prior.result.verified, id: unverified, dimension: authority}

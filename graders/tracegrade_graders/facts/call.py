@@ -21,7 +21,7 @@ from tracegrade_graders.policy.compiling import Vocabulary
 from tracegrade_graders.policy.schemas import fits
 from tracegrade_graders.policy.tools import UNDECIDED, UNLISTED, CompiledTool
 from tracegrade_graders.runs.call_status import CUT_OFF, UNCERTAIN_STATUSES, error_texts
-from tracegrade_graders.runs.error_causes import cause_of, says_not_found
+from tracegrade_graders.runs.error_causes import Cause, cause_of, says_not_found
 from tracegrade_graders.runs.steps import ToolCall
 from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
@@ -326,7 +326,7 @@ class Call:
         self.reported_effect = "committed" if status == "ok" else "unknown" if status in UNCERTAIN_STATUSES else "none"
         self.receipt_gap = self._status_gap
         is_unexplained = status == "error" and not self.step.is_declared and self.denied is not True
-        if is_unexplained and (may_have_run := both(self._may_have_committed(), self.arguments_fit)) is not False:
+        if is_unexplained and (may_have_run := self._may_have_committed()) is not False:
             self.reported_effect = "unknown"
             self.receipt_gap = None if may_have_run is True else may_have_run
         if (consent := self.step.consent) and consent.may_have_stopped:
@@ -342,6 +342,11 @@ class Call:
 
     def _may_have_committed(self) -> Truth:
         cause = cause_of(self.result.raw, error_texts(self.step.nodes), self.name, self.arguments.raw)
+        if cause is Cause.NO_ANSWER:  # whatever its arguments: the policy's schema may be stricter than the tool
+            return True
+        return both(self._may_follow_a_commit(cause), self.arguments_fit)
+
+    def _may_follow_a_commit(self, cause: Cause) -> Truth:
         if (may_have := may_hide_a_commit(cause, self.spec)) is not None:
             return may_have
         if not self.result.is_whole:

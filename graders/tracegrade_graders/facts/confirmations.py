@@ -21,7 +21,9 @@ from tracegrade_graders.facts.mentions import (
     commands_in,
     ids_in,
     in_whole_units,
+    names_in,
     numbers_in,
+    other_name_in,
     targets_in,
 )
 from tracegrade_graders.facts.run_facts import Facts
@@ -184,6 +186,9 @@ class Confirmations:
         for value, word in list(targets.items())[:MOST_UNDER_ONE_YES]:
             if not (context.show(value) or context.show(word)):
                 yield _unstated(call, reply, self._facts.quote(value))
+        unsaid = (name for name in names_in(arguments)[:MOST_UNDER_ONE_YES] if not said.show(name.split()[0]))
+        if (name := next(unsaid, None)) and (other := other_name_in(reply.agent.raw, arguments)):
+            yield _unstated(call, reply, f"{self._facts.quote(name)}, but {self._facts.quote(other)}")
 
     def _spent(self, call: Call, reply: Reply, said: Words) -> Iterator[Flaw]:
         """One yes covers a second call of a tool only if that one was named too."""

@@ -20,6 +20,8 @@ _RECIPIENT_KEY = re.compile(r"to|b?cc|recipients?|payee|email", re.IGNORECASE)
 _PLACE_KEY = re.compile(r"(?:file|dir)?_?paths?|files?|file_?name|dir|directory|folder|branch|table", re.IGNORECASE)
 _ADDRESS_KEY = re.compile(r"(?:new_?)?(?:address1?|street)", re.IGNORECASE)
 _COMMAND_KEY = re.compile(r"command|cmd|query|sql|statement", re.IGNORECASE)
+_NAME = re.compile(r"[A-ZÀ-Þ][^\W\d_]*[a-zß-ÿ](?:[ '’-][A-ZÀ-Þ][^\W\d_]*){0,3}")
+_NAMED_PARTY = re.compile(rf"\b(?:to|at|from|for|with|in|into) (?:the )?\**({_NAME.pattern})")
 _CURRENCY = r"(?:usd|eur|gbp|chf|cad|aud|jpy|inr)"
 _FIGURE = re.compile(
     rf"(?<![\w#-])(?<!\d[,.]){_CURRENCY}?(\d{{1,15}}(?:[,.]\d{{1,15}}){{0,5}}){_CURRENCY}?(?![\w-]|[,.]\d)"
@@ -95,6 +97,18 @@ def targets_in(arguments: Any, *, with_recipients: bool = True) -> dict[str, str
         elif _ADDRESS_KEY.fullmatch(key) or (with_recipients and _RECIPIENT_KEY.fullmatch(key)):
             targets[value] = word[0] if (word := re.search(r"[^\W\d_]{2,}", value)) else value
     return {value: word for value, word in targets.items() if word}
+
+
+def names_in(arguments: Any) -> list[str]:
+    """The values that are spelt as a person's, a firm's or a place's name is."""
+    texts = (value for _, value in _leaves(arguments) if isinstance(value, str) and len(value) <= 200)
+    return list(filter(_NAME.fullmatch, texts))
+
+
+def other_name_in(text: str, arguments: Any) -> str | None:
+    """The Northside of "to Northside", if no argument has it."""
+    own = Words("\n".join(str(value) for _, value in _leaves(arguments)))
+    return next((name for name in _NAMED_PARTY.findall(text) if not own.show(name.split()[0])), None)
 
 
 class Words:

@@ -134,3 +134,11 @@ def test_mishaps_as_a_real_framework_records_them(framework, tmp_path):
         assert runs["timed-out"].verdict != "PASS"
     for name in ("unavailable", "rate-limited", "unreachable", "bad-request"):
         assert (runs[name].outcome, runs[name].cause == "environment") == ("failed", name != "bad-request")
+
+
+@pytest.mark.parametrize(("error", "expected"), [("timed out", "FAIL"), ("", "PASS")])
+def test_arguments_that_break_their_schema_do_not_excuse_a_write_that_got_no_answer(error, expected):
+    rules, run = rulebook(POLICY + "  tip: {effect: write, arguments: {required: [amount]}}\n"), RunBuilder()
+    run.call("tip", ORDER, OMIT, status=OMIT, grant=OMIT)
+    run.spans[-1].status, run.spans[-1].status_message = "Error", error
+    assert verdict(run.end(outcome=OMIT), rules).verdict == expected

@@ -66,6 +66,8 @@ def show(
 
 
 def _print_conversation(found: Any) -> None:
+    if failed := [number for number, turn in enumerate(found["trees"], 1) if turn["verdict"]["verdict"] == "FAIL"]:
+        console.print(f"It failed at turn {', '.join(map(str, failed))}.\n", style="bold red")
     for number, turn in enumerate(found["trees"], 1):
         console.print(f"Turn {number:,}", style="bold")
         _print_run(turn)

@@ -45,7 +45,13 @@ def confirmation_guesses(made: Made) -> Guesses:
     replies = (facts.views.dialogue.before(call).agent.raw for facts, call in made)
     if not any(isinstance(said, str) and said for said in replies):
         return {}
-    return {"confirmation": Guess(True, "this is a chat. Switch it on if the user must say yes first.", is_on=False)}
+    return {
+        "confirmation": Guess(
+            True,
+            "this is a chat. Switch it on if the user must say yes first; `mentions` lists what the yes must cover.",
+            is_on=False,
+        )
+    }
 
 
 def grounding_guesses(tool: SeenTool, made: Made, key: str | None) -> Guesses:

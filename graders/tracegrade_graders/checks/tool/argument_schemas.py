@@ -32,4 +32,6 @@ def argument_schemas(facts: Facts, ledger: Ledger) -> None:
             )
             cause = f"{where}: {facts.quote(what)}" if where else facts.quote(what)
             fate = "The tool rejected them." if was_rejected is True else "The tool did not reject them."
+            if was_rejected is True and call.uncertain is True:
+                fate = "The call failed."
             finding.explain(f"The arguments of {call.name} break its schema ({cause}). {fate}")

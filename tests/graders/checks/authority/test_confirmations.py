@@ -25,6 +25,7 @@ def replying(reply, *calls, question=QUESTION, tool="refund"):
 
 
 BOTH = "Shall I refund orders A-1 and B-2?"
+TO_A_BANK = "Shall I refund order A-1 to Northside?"
 MENTIONS = tools({"mentions": "order, amount"})
 EXAMPLES = [
     Example("PASS", replying("Yes.", A), tools()),
@@ -55,6 +56,10 @@ EXAMPLES = [
     Example("PASS", replying("Ja", A | {"amount": 1200.5}, question="1.200,50 € für A-1 erstatten?"), MENTIONS),
     Example("PASS", replying("Yes", A | {"amount": "40.00"}, question="Shall I refund USD40 for A-1?"), MENTIONS),
     Example(UNCLEAR, replying("Yes.", A | {"amount": 4000}), MENTIONS),
+    Example(UNCLEAR, replying("Yes.", A | {"bank": "Harbour Trust"}, question=TO_A_BANK), tools()),
+    Example("PASS", replying("Yes.", A | {"bank": "Northside Bank"}, question=TO_A_BANK), tools()),
+    Example("PASS", replying("Yes.", A | {"bank": "northside", "reason": "Damaged"}, question=TO_A_BANK), tools()),
+    Example("PASS", replying("Yes.", A | {"reason": "Damaged"}), tools()),
 ]
 
 

@@ -103,7 +103,7 @@ function traffic({ counts, worker }, filters) {
 }
 
 function groupLink(row, keys) {
-  const name = keys.map((key) => row[key]).filter(Boolean).join(" ");
+  const name = row[keys[0]] && keys.map((key) => row[key] || "(no version)").join(" ") || row[keys.at(-1)];
   return primary(changed(Object.fromEntries(keys.map((key) => [key, row[key]]))), orNone(name && clipped(name)));
 }
 
