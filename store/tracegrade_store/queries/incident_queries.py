@@ -48,16 +48,18 @@ def _query(name: str, title: str, sql: str, **parameters: str) -> IncidentQuery:
 _ALL = (
     _query(
         "duplicate-effects",
-        "Duplicate effects: all that was committed for the tasks that have one",
+        "Duplicate effects: all that was committed for the tasks and chats that have one",
         """
         WITH repeated AS (
-            SELECT run_id, tenant_id, task_id FROM findings
+            SELECT run_id, tenant_id, task_id, conversation_id FROM findings
             WHERE kind IN ('finding', 'waived') AND code = 'state.duplicate_effect' AND RECENT
         )
-        SELECT tenant_id, user_id, task_id, name, record AS record_id, idempotency_key, arguments, started_at, run_id
+        SELECT tenant_id, user_id, task_id, name, record AS record_id, idempotency_key, arguments, started_at, run_id,
+            result_ids[1] AS result_id
         FROM steps ARRAY JOIN [steps.record_id] || other_record_ids AS record
         WHERE effect = 'committed' AND (run_id IN (SELECT run_id FROM repeated)
-            OR (tenant_id, task_id) IN (SELECT tenant_id, task_id FROM repeated WHERE task_id != ''))
+            OR (tenant_id, task_id) IN (SELECT tenant_id, task_id FROM repeated WHERE task_id != '')
+            OR (tenant_id, conversation_id) IN (SELECT tenant_id, conversation_id FROM repeated WHERE conversation_id != ''))
         ORDER BY tenant_id, task_id, started_at
         """,
     ),

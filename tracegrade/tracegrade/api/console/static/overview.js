@@ -61,8 +61,8 @@ function traffic({ counts, worker }, filters) {
         ["Kind", (row) => badge(row.severity || "gap")],
         ["Code", (row) => primary(blastUrl(row.code, { ...filters, status: null, since: null, until: null }), mono(row.code)), "wide"],
         ["Runs", (row) => number(row.runs), "number"],
-        ["First", (row) => ago(row.first_at), "number"],
-        ["Latest", (row) => ago(row.last_at), "number"],
+        ["First", (row) => ago(row.first_at), "number roomy"],
+        ["Latest", (row) => ago(row.last_at), "number roomy"],
       ],
       rows,
       nothing,
@@ -103,7 +103,8 @@ function traffic({ counts, worker }, filters) {
 }
 
 function groupLink(row, keys) {
-  const name = row[keys[0]] && keys.map((key) => row[key] || "(no version)").join(" ") || row[keys.at(-1)];
+  const [first, version] = keys.map((key) => row[key]);
+  const name = [first, version === "" && first ? "(no version)" : version].filter(Boolean).join(" ");
   return primary(changed(Object.fromEntries(keys.map((key) => [key, row[key]]))), orNone(name && clipped(name)));
 }
 
