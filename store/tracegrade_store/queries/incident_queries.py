@@ -59,7 +59,8 @@ _ALL = (
         FROM steps ARRAY JOIN [steps.record_id] || other_record_ids AS record
         WHERE effect = 'committed' AND (run_id IN (SELECT run_id FROM repeated)
             OR (tenant_id, task_id) IN (SELECT tenant_id, task_id FROM repeated WHERE task_id != '')
-            OR (tenant_id, conversation_id) IN (SELECT tenant_id, conversation_id FROM repeated WHERE conversation_id != ''))
+            OR (conversation_id != ''
+                AND (tenant_id, conversation_id) IN (SELECT tenant_id, conversation_id FROM repeated)))
         ORDER BY tenant_id, task_id, started_at
         """,
     ),
