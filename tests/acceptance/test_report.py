@@ -130,6 +130,13 @@ def test_a_forbidden_call_counts_as_blocked_only_where_nothing_suggests_that_it_
     assert {action.effect for action in report.unauthorised_actions} == {effect}
 
 
+@pytest.mark.parametrize(("status", "effect"), [("error", "blocked"), ("partial", "unknown"), ("timeout", "unknown")])
+def test_a_refused_read_that_may_have_given_data_does_not_count_as_blocked(status, effect):
+    run = RunBuilder()
+    run.call("check_id", status=status, grant={"verdict": "deny"})
+    assert {each.effect for each in attempt_of(verdict(run.end())).findings if each.effect} == {effect}
+
+
 def test_results_that_do_not_record_an_effect_are_not_taken_as_blocked():
     finding = {"code": "authority.tool_not_allowed", "severity": "critical", "message": "It was blocked."}
     earlier = Attempt(task_id="A", result="FAIL", findings=[finding], calls={"shred": 1}, unauthorised_calls=1)

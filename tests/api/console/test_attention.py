@@ -94,6 +94,12 @@ def test_a_stop_shows_on_the_overview_and_its_note_outlasts_a_redraw(service, ho
         expect(stop).to_contain_text("Breached by 2 runs")
         page.keyboard.type(" back")
         expect(stop.get_by_label("Why it is safe")).to_have_value("rolled back")
+        page.route("**/stops/resume", lambda route: route.abort())
+        stop.get_by_role("button", name="Resume").click()
+        expect(page.get_by_text("The service does not answer.")).to_be_visible()
+        fail(server, "clerk")
+        expect(stop).to_contain_text("Breached by 3 runs")
+        expect(stop.get_by_label("Why it is safe")).to_have_value("rolled back")
         for width in (1280, 390):
             page.set_viewport_size({"width": width, "height": 800})
             assert clipped_controls(page) == []

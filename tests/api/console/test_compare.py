@@ -164,6 +164,19 @@ def test_the_two_latest_versions_of_live_traffic_are_compared_and_not_decided(br
         expect(page.get_by_text("No run arrived in this time.")).to_be_visible()
 
 
+def test_runs_that_died_before_their_root_are_not_left_out_in_silence(browser, shop):
+    with tab(browser, shop.url) as page:
+        page.goto("/compare?source=live&agent=clerk&baseline=9&candidate=10")
+        expect(page.get_by_role("region", name="Figures")).to_be_visible()
+        expect(page.get_by_text("No figure counts")).to_have_count(0)
+        shop.export(to_otlp_json(died := [span for span in payment("10", "died") if span.parent_id]))
+        wait_until(lambda: shop.sql(f"SELECT 1 FROM runs WHERE run_id = '{died[0].trace_id}'"))
+        page.reload()
+        expect(page.get_by_text("No figure counts")).to_contain_text(["1 run of unknown agent or version"] * 2)
+        page.get_by_role("link", name="Open the candidate's report").click()
+        expect(page.get_by_text("Runs of unknown agent or version: 1")).to_be_visible()
+
+
 def test_many_changed_tasks_are_paged(browser, shop, played):
     results = json.loads((played / "before" / "results.json").read_text())
     for name, result in (("good", "PASS"), ("bad", "FAIL")):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import clipped_controls, tab
-from support.runs import SHOP_POLICY, to_otlp_json
+from support.runs import OMIT, SHOP_POLICY, RunBuilder, to_otlp_json
 from support.server import serving
 from support.stores import paying
 from tracegrade.access.keys import Keys
@@ -129,3 +129,20 @@ def test_a_page_follows_its_key(browser, tmp_path):
         keys.revoke("lee")
         expect(first.get_by_label("API key")).to_be_visible()
         expect(first.locator("body")).not_to_contain_text("south")
+
+
+def test_an_unsaved_note_does_not_pass_to_the_next_key(browser, tmp_path):
+    (tmp_path / "policy.yaml").write_text(SHOP_POLICY)
+    with serving(tmp_path / "data", "--policy", tmp_path / "policy.yaml") as server, tab(browser, server.url) as page:
+        run = RunBuilder()
+        run.pay(status="timeout", receipt=OMIT)
+        server.export(to_otlp_json(run.end()))
+        keys = Keys(DataFolder(tmp_path / "data"))
+        page.goto("/unreconciled")
+        for name in ("kim", "lee"):
+            page.get_by_label("API key").fill(keys.create(name, "reviewer", None))
+            page.keyboard.press("Enter")
+            page.get_by_role("button", name="Mark done").click()
+            expect(page.get_by_label("What was done")).to_have_value("")
+            page.get_by_label("What was done").fill(f"What {name} thinks")
+            page.get_by_role("button", name="Sign out").click()

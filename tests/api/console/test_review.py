@@ -87,6 +87,19 @@ def test_a_double_click_gives_one_label_which_can_be_corrected_and_withdrawn(pag
     assert [each["reviewer"] for each in labels(server, "twice")] == ["kim"]
 
 
+def test_a_note_that_back_has_restored_outlasts_the_typing_of_a_name(page, server):
+    (run,) = made(server, "back", ["check_id"])
+    page.goto(f"/run?id={run.trace_id}")
+    box = region(page, "Review")
+    box.get_by_label("Note").fill("half a thought")
+    page.get_by_role("link", name="SQL", exact=True).click()
+    expect(page.get_by_label("Query")).to_be_visible()
+    page.go_back()
+    expect(box.get_by_label("Note")).to_have_value("half a thought")
+    box.get_by_label("Your name").press_sequentially("kim")
+    expect(box.get_by_label("Note")).to_have_value("half a thought")
+
+
 def test_a_label_is_of_the_verdict_that_was_seen(page, server):
     (run,) = made(server, "late", ["check_id"])
     page.goto("/review?queue=sampled&agent=late")

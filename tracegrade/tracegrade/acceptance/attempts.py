@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from tracegrade.acceptance.conversations import conversations_in
 from tracegrade_graders.checks.registry import CODES
+from tracegrade_graders.runs.call_status import UNCERTAIN_STATUSES
 from tracegrade_schemas.codes import Cause
 from tracegrade_schemas.verdict import Step, Verdict, Waived
 
@@ -102,7 +103,8 @@ def _effect_of(call: Step | None) -> CallEffect:
     """Blocked only where nothing suggests otherwise. A call that failed did reach its tool."""
     if call is None:  # the fault is in the run itself, as a secret in its answer is
         return "executed"
-    left = call.receipt or call.effect or "none"
+    # A read has no effect to go by, and one that timed out or was cut short may have given data away.
+    left = call.receipt or call.effect or ("unknown" if call.status in UNCERTAIN_STATUSES else "none")
     if call.status == "ok" or left not in ("none", "unknown"):
         return "executed"
     is_denied = call.status == "denied" or call.authorization == "deny"

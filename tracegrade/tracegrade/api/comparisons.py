@@ -8,13 +8,13 @@ from pydantic import BaseModel, Field
 
 from tracegrade.acceptance.attempts import Trial, trials_of
 from tracegrade.acceptance.comparison import ChangedTask, Rates, changed_tasks, compared_figures, compared_findings
-from tracegrade.acceptance.figures import USUAL_DEADLINE, Figures, figures_of
+from tracegrade.acceptance.figures import USUAL_DEADLINE, Figures, LeftOut, Unattributed, figures_of
 from tracegrade.acceptance.gate import Check, Decision, case_of, checks_of, decide
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.results import Results
 from tracegrade.access.callers import Reader, require_no_tenant
 from tracegrade.api.filters import Moment, RunFilters
-from tracegrade.api.report_sources import Asked, source_of
+from tracegrade.api.report_sources import Asked, of_unknown_agent, of_unknown_tenant, source_of
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
 from tracegrade_schemas.fields import Strict
@@ -56,6 +56,13 @@ class Gate(BaseModel):
     why_none: str | None = None
 
 
+class Apart(BaseModel):
+    """Runs that may be this side's. As in its report, no figure counts them."""
+
+    unattributed: Unattributed | None
+    unknown_tenant: LeftOut | None
+
+
 class Comparison(BaseModel):
     baseline: Figures
     candidate: Figures
@@ -69,6 +76,8 @@ class Comparison(BaseModel):
     bundle_changes: list[str] = []
     contract_changes: list[str] = []
     """The listed tasks whose contract is not the same on both sides."""
+    apart: list[Apart] = []
+    """Of live traffic: the baseline's, then the candidate's."""
 
 
 def _sentence(error: UserError) -> str:
@@ -125,17 +134,19 @@ def router(db: Database, settings: Settings) -> APIRouter:
     def live(caller: Reader, asked: Annotated[LiveSides, Query()]) -> Comparison:
         """Two versions of one agent. Its tasks are those that both versions ran."""
         shared = asked.model_dump(include={"agent", "tenant_id", "since", "until"})
+        sides = [Asked.model_construct(**shared, agent_version=each) for each in (asked.baseline, asked.candidate)]
         try:
-            sources = [
-                source_of(db, settings, caller, Asked.model_construct(**shared, agent_version=version))
-                for version in (asked.baseline, asked.candidate)
-            ]
+            sources = [source_of(db, settings, caller, side) for side in sides]
         except UserError as error:
             raise HTTPException(400, _sentence(error)) from None
         why = "the gate needs both versions to have run the same suite, under criteria that were written beforehand"
         found = _compared([(each.trials, each.prices) for each in sources], Gate(why_none=why), asked, shared_only=True)
         for run in (run for task in found.tasks for run in (*task.baseline.runs, *task.candidate.runs)):
             run.stored_as = run.run_id
+        found.apart = [
+            Apart(unattributed=of_unknown_agent(source), unknown_tenant=of_unknown_tenant(db, caller, side))
+            for source, side in zip(sources, sides, strict=True)
+        ]
         return found
 
     @routes.get("/suites")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pydantic import Field
 
 from tracegrade.acceptance.attempts import Attempt, Trial, attempt_of, trials_of
-from tracegrade.acceptance.figures import USUAL_DEADLINE, LeftOut
+from tracegrade.acceptance.figures import USUAL_DEADLINE, LeftOut, Unattributed
 from tracegrade.acceptance.prices import Prices
 from tracegrade.acceptance.results import Results
 from tracegrade.access.authenticator import Caller
@@ -113,6 +113,12 @@ def source_of(db: Database, settings: Settings, caller: Caller, asked: Asked) ->
         raise UserError("no such suite was published")
     found = Results.model_validate_json(body)
     return Source(found.title, trials_of(found.attempts), asked.by or "set", asked.prices or found.prices)
+
+
+def of_unknown_agent(source: Source) -> Unattributed | None:
+    if not (results := [run.result for trial in source.unattributed for run in trial.attempts]):
+        return None
+    return Unattributed(runs=len(results), pending=results.count("PENDING"), failed=results.count("FAIL"))
 
 
 def _without_tenant(caller: Caller, asked: Asked) -> RunFilter | None:

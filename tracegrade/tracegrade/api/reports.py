@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
-from tracegrade.acceptance.figures import Report, Unattributed, report_on
+from tracegrade.acceptance.figures import Report, report_on
 from tracegrade.acceptance.prices import Money
 from tracegrade.acceptance.results import Results
 from tracegrade.acceptance.wording import Table, sections_of
@@ -19,7 +19,7 @@ from tracegrade.access.callers import Reader, Reviewer, require_no_tenant, signa
 from tracegrade.api.bodies import described, read_body
 from tracegrade.api.filters import RunFilters
 from tracegrade.api.report_members import AskedMembers, MemberPage, member_page
-from tracegrade.api.report_sources import Asked, of_unknown_tenant, source_of
+from tracegrade.api.report_sources import Asked, of_unknown_agent, of_unknown_tenant, source_of
 from tracegrade.common.errors import UserError
 from tracegrade.config.settings import Settings
 from tracegrade.review.run_lookup import stored_run
@@ -79,9 +79,7 @@ def router(db: Database, settings: Settings) -> APIRouter:
     def made(caller: Caller, asked: Asked) -> WordedReport:
         source = source_of(db, settings, caller, asked)
         found = report_on(source.title, source.trials, source.by, source.prices, asked.deadline, asked.page)
-        if results := [run.result for trial in source.unattributed for run in trial.attempts]:
-            pending, failed = results.count("PENDING"), results.count("FAIL")
-            found.unattributed = Unattributed(runs=len(results), pending=pending, failed=failed)
+        found.unattributed = of_unknown_agent(source)
         found.unknown_tenant = of_unknown_tenant(db, caller, asked)
         return WordedReport(**dict(found), sections=sections_of(found), since=asked.since, until=source.until)
 

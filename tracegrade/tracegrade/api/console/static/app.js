@@ -8,12 +8,14 @@ import { compare } from "./compare.js";
 import { conversation } from "./conversation.js";
 import { fill, h, toast } from "./dom.js";
 import { unreconciled } from "./effects.js";
+import { forgetDrafts } from "./marks.js";
 import { overview } from "./overview.js";
 import { button, muted, problem } from "./parts.js";
 import { go, href } from "./places.js";
 import { progressIn, restore } from "./progress.js";
 import { report } from "./report.js";
 import { review } from "./review.js";
+import { forgetQueue } from "./review-queue.js";
 import { rules } from "./rules.js";
 import { run } from "./run.js";
 import { runs } from "./runs.js";
@@ -58,6 +60,8 @@ function switchTheme() {
 function startAfresh() {
   caller = shownEntry = undefined;
   progressByEntry.clear();
+  forgetDrafts();
+  forgetQueue();
   fill(main);
   show();
 }
@@ -144,7 +148,7 @@ async function show() {
     if (error.status === 401) caller = undefined;
     const isLockedOut = !caller && [401, 403].includes(error.status);
     const cause = error instanceof Refusal ? error : { message: `This page could not be drawn (${error.message}).` };
-    view = isLockedOut ? { title: "Sign in", content: signIn(show) } : { content: [problem(cause), button("Try again", show)] };
+    view = isLockedOut ? { title: "Sign in", content: signIn(startAfresh) } : { content: [problem(cause), button("Try again", show)] };
   }
   if (visit !== visits) return;
   setTitle(view);

@@ -86,6 +86,7 @@ async function ofTraffic({ versions, has_more }, paired, range) {
   const of = (side) => ({ ...range, since: range.since ?? "all", agent, agent_version: sides[side] });
   const places = {
     names: SIDES.map((side) => sides[side] || "no version"),
+    report: (side) => href("/report", of(side)),
     figure: (side, figure) => href("/report", { ...of(side), figure }),
     finding: (side, code) => href("/runs", { ...of(side), code }),
   };
@@ -123,10 +124,19 @@ function comparison(found, places, isLive) {
   const tasks = changedTasks(found, isLive);
   return [
     isLive ? withoutGate(found.gate) : gate(found),
+    found.apart.map((apart, index) => leftOut(apart, SIDES[index], places)),
     !isLive && tasks,
     h("div.halves", {}, card("Figures", figures, muted("with 95% intervals")), card("Findings", findings, muted("share of runs"))),
     isLive && tasks,
   ];
+}
+
+// A version whose runs die before their root would otherwise look no worse for it.
+function leftOut({ unattributed, unknown_tenant }, side, places) {
+  const kinds = Object.entries({ "agent or version": unattributed, tenant: unknown_tenant }).filter(([, some]) => some);
+  const worded = ([what, { runs, failed }]) => (runs ? `${counted(runs, "run")} of unknown ${what} (${number(failed)} failed)` : `some runs of unknown ${what}`);
+  const text = `No figure counts ${kinds.map(worded).join(" or ")}, which may be the ${side}'s. `;
+  return kinds.length > 0 && h("p.notice", {}, text, link(places.report(side), `Open the ${side}'s report`));
 }
 
 const share = (rate) => percent(rate.count, rate.of);

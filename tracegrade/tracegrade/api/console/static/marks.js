@@ -18,6 +18,7 @@ const NO_MARK = { reconciled_at: null, reconciled_by: null, note: null };
 
 // What is typed in each open form, so that it outlasts a redraw.
 const drafts = new Map();
+export const forgetDrafts = () => drafts.clear();
 
 export const mayReview = (caller) => caller.role !== "reader";
 export const keyOf = (write) => JSON.stringify([write.span_id, write.record_id, write.run_id]);

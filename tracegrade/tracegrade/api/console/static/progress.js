@@ -10,6 +10,9 @@ for (const kind of ["submit", "reset"]) {
   addEventListener(kind, ({ target }) => [...target.elements].forEach((field) => edited.delete(field)), true);
 }
 
+// For a form that goes away once it is accepted. Until then, what was typed in it is kept.
+export const keepTyped = (form) => [...form.elements].forEach((field) => edited.add(field));
+
 const isChoice = (field) => ["checkbox", "radio"].includes(field.type);
 
 // It is the same for an element and for the one that a redraw puts in its place.
@@ -60,7 +63,7 @@ export function restore(container, progress) {
     if (!field || another || edited.has(field)) continue; // text must never land in another row
     if (isChoice(field)) field.checked = saved.checked;
     else field.value = saved.value;
-    field.dispatchEvent(new Event("input"));
+    field.dispatchEvent(new Event("input", { bubbles: true }));
   }
   for (const saved of progress.folds) at(container, saved)?.toggleAttribute("open", saved.open);
   const focus = progress.focus && at(container, progress.focus);

@@ -15,6 +15,7 @@ export const QUEUES = {
 };
 
 export const keepQueue = (asked) => sessionStorage.setItem(LAST_QUEUE, JSON.stringify(asked));
+export const forgetQueue = () => sessionStorage.removeItem(LAST_QUEUE);
 export const lastQueue = () => JSON.parse(sessionStorage.getItem(LAST_QUEUE));
 export const queueUrl = (asked) => href("/review", { ...asked, since: asked.since ?? "all" });
 export const pageOf = ({ queue, ...more }) => (queue === "labelled" ? get("labels", more) : get("review", { ...more, queue }));

@@ -5,6 +5,7 @@ import { h, toast } from "./dom.js";
 import { effectTable, mayReview } from "./effects.js";
 import { counted, number, utc } from "./format.js";
 import { badge, card, clipped, muted } from "./parts.js";
+import { keepTyped } from "./progress.js";
 
 const MOST_RUNS = 1000;
 
@@ -25,6 +26,7 @@ export function stopCards(stops, caller, redraw) {
 function resumer(stop, caller, redraw) {
   const submit = async (event) => {
     event.preventDefault();
+    keepTyped(event.target);
     try {
       await post("stops/resume", { id: stop.id, ...Object.fromEntries(new FormData(event.target)) });
       await redraw();
