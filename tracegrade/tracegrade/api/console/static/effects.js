@@ -8,8 +8,6 @@ import { keyOf, reconciler } from "./marks.js";
 import { badge, button, card, clipped, heading, link, mono, muted, pager, redrawn, table } from "./parts.js";
 import { changed, current, runUrl } from "./places.js";
 
-export { mayReview, REASONS } from "./marks.js";
-
 const ABOUT =
   "Writes that were repeated, left half done or never confirmed. Look each up in your system, undo it if need be, and mark it done.";
 

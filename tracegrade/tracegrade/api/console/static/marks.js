@@ -5,7 +5,7 @@ import { fill, h, toast } from "./dom.js";
 import { utc } from "./format.js";
 import { badge, button, muted, problem } from "./parts.js";
 
-export const REASONS = {
+const REASONS = {
   duplicate: "written twice",
   partial: "half written",
   unknown: "may be written",

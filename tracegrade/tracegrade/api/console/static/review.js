@@ -12,8 +12,6 @@ import { runTable } from "./runs.js";
 import { shortcuts } from "./shortcuts.js";
 import { stackedTable } from "./stacked.js";
 
-export { opinions } from "./labels.js";
-
 const USUAL_RANGE = "7d";
 
 export async function review() {

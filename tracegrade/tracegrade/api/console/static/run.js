@@ -7,10 +7,10 @@ import { writesCard } from "./effects.js";
 import { factList, others } from "./facts.js";
 import { duration, money, number, utc, when, words } from "./format.js";
 import { inspector } from "./inspector.js";
+import { opinions } from "./labels.js";
 import { badge, card, clipped, copier, link, mono, muted, redrawn, table } from "./parts.js";
 import { current, href, runUrl } from "./places.js";
 import { MOST_REMARKS, pressRemark, remarkButton, remarksOf, unlisted } from "./remarks.js";
-import { opinions } from "./review.js";
 
 export async function run(caller) {
   const query = current();

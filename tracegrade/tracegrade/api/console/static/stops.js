@@ -2,8 +2,9 @@
 
 import { post } from "./api.js";
 import { h, toast } from "./dom.js";
-import { effectTable, mayReview } from "./effects.js";
+import { effectTable } from "./effects.js";
 import { counted, number, utc } from "./format.js";
+import { mayReview } from "./marks.js";
 import { badge, card, clipped, muted } from "./parts.js";
 import { keepTyped } from "./progress.js";
 
