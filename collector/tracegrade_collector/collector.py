@@ -130,6 +130,7 @@ class Collector:
     async def _receive(self, chunks: AsyncIterable[bytes]) -> bytes:
         """Reads a body, which counts against the limits as it comes."""
         received, held = [], 0
+        self._writer.arriving += 1
         try:
             async with asyncio.timeout(self.limits.receive_seconds):
                 async for chunk in chunks:
@@ -141,6 +142,7 @@ class Collector:
             raise TryLater("the request took too long to arrive") from None
         finally:
             self.queued_bytes -= held
+            self._writer.arriving -= 1
         return b"".join(received)
 
     def _reserve(self, wanted: int, held: int) -> int:

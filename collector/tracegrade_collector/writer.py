@@ -69,6 +69,8 @@ class Writer:
         self._waiting: deque[_Entry] = deque()
         self._waiting_bytes = 0
         self._expected = 0
+        self.arriving = 0
+        """Requests whose bodies are on their way."""
         self._changed = asyncio.Event()
         self._last_stamp = 0
 
@@ -102,14 +104,16 @@ class Writer:
                 if any(outcomes):
                     self._untold_since = min(self._untold_since, time.monotonic())
                 # An insert has a high fixed cost, and busy senders come straight back. A lone one never waits.
+                senders = len(batch) + len(self._waiting)
                 try:
-                    await self._await_senders(len(batch) + len(self._waiting))
+                    await self._await_senders(senders)
                 finally:
-                    self._tell()
+                    self._tell(senders)
 
-    def _tell(self) -> None:
+    def _tell(self, senders: int) -> None:
         """Grading has a high fixed cost too, so a burst is announced when it ends."""
-        silence = min(_SILENCE_FOR_EACH_SENDER * (len(self._waiting) + self._expected), _LONGEST_SILENCE)
+        goes_on = self._waiting or self._expected or (self.arriving and senders > 1)
+        silence = min(_SILENCE_FOR_EACH_SENDER * senders, _LONGEST_SILENCE) if goes_on else 0
         if self._on_stored and time.monotonic() >= self._untold_since + silence:
             self._untold_since = math.inf
             self._on_stored()
