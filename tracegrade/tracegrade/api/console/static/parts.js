@@ -93,8 +93,10 @@ export function redrawn(container, load, draw) {
     const request = ++asked;
     const data = await load();
     const text = JSON.stringify(data);
-    if (request < answered || text === shown) return;
-    [answered, shown] = [request, text];
+    if (request < answered) return;
+    answered = request;
+    if (text === shown) return;
+    shown = text;
     const progress = container.isConnected && progressIn(container);
     fill(container, draw(data));
     if (!progress) return;
