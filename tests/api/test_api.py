@@ -163,9 +163,9 @@ def test_the_ready_query_for_duplicates_lists_both_deliveries(site):
     assert [(row[4], row[-1]) for row in rows] == [("P-1", site.first.trace_id), ("P-2", site.again.trace_id)]
 
 
-@pytest.mark.parametrize("table", ["runs", "verdicts", "findings", "tried_rules", "steps"])
+@pytest.mark.parametrize("table", ["runs", "verdicts", "findings", "tried_rules", "steps", "conversations"])
 def test_the_docs_list_each_column(site, table):
-    section = DOCS.partition(f"\n`{table}` has")[2].partition("|---|\n")[2].partition("\n\n")[0]
+    section = DOCS.partition(f"\n### {table}\n")[2].partition("|---|\n")[2].partition("\n\n")[0]
     documented = {name for line in section.splitlines() for name in re.findall(r"`(\w+)`", line.split("|")[1])}
     reply = site.server.http.post("/api/v1/sql", json={"query": f"SELECT * FROM {table} LIMIT 1"})
     assert documented == set(reply.json()["columns"])

@@ -12,19 +12,16 @@ from pydantic import BaseModel, Field
 
 from tracegrade.access.authenticator import Caller
 from tracegrade.access.callers import Reader, Reviewer, signature
-from tracegrade.api import writes
 from tracegrade.api.bodies import described, read_body
 from tracegrade.api.downloads import csv_response
 from tracegrade.api.filters import RunFilters, RunQuery, all_pages, cursor_of
-from tracegrade.api.writes import DUPLICATE, Originals, Write, records_of
+from tracegrade.api.writes import DUPLICATE, Originals, Write, records_of, writes_of
 from tracegrade.review.run_lookup import run_named, stored_run
 from tracegrade_schemas.verdict import Verdict
 from tracegrade_store.engine.database import Database
 from tracegrade_store.records import reconciliations
 from tracegrade_store.records.reconciliations import Mark
 from tracegrade_store.verdicts.reading import RunFilter, RunSummary, list_runs, summaries_of
-
-__all__ = ["Write", "router", "writes_of"]
 
 
 class WriteFilters(RunFilters):
@@ -54,16 +51,12 @@ class Reconciling(BaseModel):
     """Where there are no keys."""
 
 
-def writes_of(db: Database, runs: Sequence[RunSummary], query: RunFilters) -> list[Write]:
-    found = writes.writes_of(db, runs, query.code or query.suspected)
-    return [each for each in found if each.is_open or not query.unreconciled]
-
-
 def _lister(db: Database, query: WriteFilters, caller: Caller) -> Callable[[Sequence[RunSummary]], list[Write]]:
     originals = Originals(db, query.wanted(caller), caller.tenant)
 
     def listed(runs: Sequence[RunSummary]) -> list[Write]:
-        found = writes_of(db, runs, query)
+        written = writes_of(db, runs, query.code or query.suspected)
+        found = [each for each in written if each.is_open or not query.unreconciled]
         if query.reconciled:
             return [each for each in found if each.reconciled_at]
         is_for_repair = DUPLICATE in (query.code, query.suspected) and not query.unreconciled
@@ -119,7 +112,7 @@ def router(db: Database) -> APIRouter:
         """The writes that one run left open, and those of it that are marked done."""
         if not (found := run_named(db, caller, run_id)):
             raise HTTPException(404, "no such run")
-        own = writes.writes_of(db, summaries_of(db, [found]))
+        own = writes_of(db, summaries_of(db, [found]))
         return WritePage(effects=[each for each in own if each.unreconciled or each.reconciled_at], next_cursor=None)
 
     def mark(caller: Caller, word: Reconciling) -> None:

@@ -10,8 +10,7 @@ from pydantic import BaseModel, Field
 
 from tracegrade.access.callers import Enforcer, Reader, Reviewer, require_no_tenant, signature
 from tracegrade.api.bodies import described, read_body
-from tracegrade.api.effects import Write, writes_of
-from tracegrade.api.filters import RunFilters
+from tracegrade.api.writes import Write, writes_of
 from tracegrade.gateway.stops import Held, Holds
 from tracegrade_store.engine.database import Database
 from tracegrade_store.records import stops
@@ -47,7 +46,7 @@ def router(db: Database) -> APIRouter:
 
     def status_of(stop: stops.Stop) -> StopStatus:
         run_ids = [run.run_id for run in stops.breaching_runs(db, stop.subject, stop.after_ns, stop.resumed_ns)]
-        writes = writes_of(db, summaries_of(db, run_ids[:MOST_RUNS]), RunFilters())
+        writes = writes_of(db, summaries_of(db, run_ids[:MOST_RUNS]))
         return StopStatus(
             **stop._asdict(),
             stopped_at=datetime.fromtimestamp(stop.stopped_ns / 1e9, UTC),
