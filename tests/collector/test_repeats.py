@@ -48,6 +48,25 @@ def test_a_secret_is_found_wherever_it_parts_from_an_earlier_copy(text, secret):
         assert secret.encode() not in prepare(body_of(whole, harmless, harmless, harmful, harmful), REDACTOR).body
 
 
+def test_a_long_prompt_and_a_long_last_message_are_searched_once():
+    prompt, result = ({"role": role, "parts": [{"type": "text", "content": role * 5000}]} for role in ("system", "tool"))
+    rng = random.Random(3)
+    chats = [[prompt, *history(rng, 2)[:1], result] for _ in range(3)]
+    body = body_of(*(json.dumps(each) for chat in chats for each in (chat, [*chat, {"role": "user"}])))
+    kept = without_repeats(body)
+    assert kept.count(b"system") < 5000 * 1.2
+    assert kept.count(b"tool") < 3 * 5000 * 1.2
+
+
+@pytest.mark.parametrize(("text", "secret"), SECRETS, ids=["key", "jwt", "url", "assignment", "command"])
+def test_a_secret_is_found_in_the_message_that_a_history_adds_or_ends_with(text, secret):
+    messages = history(random.Random(4), 12)
+    for cut in (0, text.index(secret) + 2):
+        harmless, harmful = ({"role": "user", "content": each} for each in (text[:cut], text))
+        inputs = [messages, [*messages, harmless], [*messages, harmful], [*messages, harmful, harmless]]
+        assert secret.encode() not in prepare(body_of(*map(json.dumps, inputs)), REDACTOR).body
+
+
 def test_a_policys_own_pattern_is_sought_in_every_byte():
     whole = json.dumps(history(random.Random(2), 20))
     marked = whole[: len(whole) // 2] + "lion" + whole[len(whole) // 2 :]

@@ -42,7 +42,7 @@ def collect(db, worker, spans):
     graded(db, worker)
 
 
-def test_a_history_that_a_later_one_repeats_is_dropped_and_comes_back_whole():
+def test_a_history_that_repeats_an_earlier_one_is_dropped_and_comes_back_whole():
     spans = chat_of_four().spans
     sent = deepcopy(spans)
     runs = assemble(spans)
@@ -51,7 +51,7 @@ def test_a_history_that_a_later_one_repeats_is_dropped_and_comes_back_whole():
     is_text = [
         [isinstance(node.attributes[INPUT], str) for node in run.nodes if node.kind == "decision"] for run in runs
     ]
-    assert (is_text[0], is_text[-1]) == ([False, False], [False, True])
+    assert (is_text[0], is_text[-1]) == ([True, False], [False, False])
     for run in runs:
         unfold(run)
     assert spans == sent
@@ -79,7 +79,7 @@ def test_a_chat_that_is_kept_holds_nothing_of_another_that_began_alike():
         chat.say("Hello.", answer="How can I help?")
         chat.say(words)
         list(grade(runs := assemble(chat.spans), SHOP))
-        assert fold(runs[0])
+        assert [*map(fold, runs)][-1]
         return runs
 
     erased, kept = graded_chat("erased", "Something private."), graded_chat("kept", "Nothing, thanks.")

@@ -21,7 +21,7 @@ _Piece = tuple["_Piece | None", str, int]  # the one before it, its text, and wh
 class Listed(list[Message]):
     """The messages of a JSON list in which each item is one."""
 
-    __slots__ = ("__weakref__", "_pieces", "_text", "base", "end", "is_repeated")
+    __slots__ = ("__weakref__", "_pieces", "_text", "base", "end")
 
     def __init__(self, messages: list[Message], text: str, base: "Listed | None" = None) -> None:
         """`base` is an earlier input, which these messages continue."""
@@ -30,12 +30,8 @@ class Listed(list[Message]):
         self._text, self.end, self.base = text, text.rindex("]"), ref(base) if base else None
         while text[self.end - 1].isspace():
             self.end -= 1
-        self.is_repeated = False
-        """Whether a later input begins with it."""
         # They point only back. Chats that begin alike share an input, which must not hold what one of them said next.
         self._pieces: _Piece = (base._pieces, text[base.end :], self.end - base.end) if base else (None, text, self.end)
-        if base:
-            base.is_repeated = True
 
     @property
     def text(self) -> str:
@@ -66,7 +62,7 @@ def read_input(value: Any, earlier: list[Message] | Hidden | None = None) -> lis
         return _shared(value) or read_messages(value, "user")
     if not (isinstance(earlier, Listed) and earlier.is_continued_by(value)):
         earlier = _beginning_of(value)
-    if earlier and earlier.text == value:
+    if earlier and not value.startswith(",", earlier.end):  # the same
         return earlier
     items = unpacked("[" + value[earlier.end + 1 :]) if earlier else None
     if earlier and isinstance(items, list) and (added := each_as_message(items, "user")):

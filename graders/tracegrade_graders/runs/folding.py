@@ -1,4 +1,4 @@
-"""Frees the text of a cached turn's inputs, where a later input begins with the same text. Nothing is lost.
+"""Frees the text of a cached turn's inputs, each of which repeats the one before. Nothing is lost.
 
 The turns that follow read only its messages. Before it is read or graded again, it is unfolded.
 """
@@ -10,9 +10,10 @@ from tracegrade_schemas import attributes as names
 
 def fold(run: Run) -> bool:
     """It changes the run's spans, and says whether it has. Nothing else may use them then."""
-    count = len(run.folded)
+    if run.folded:
+        return False
     for node in run.nodes:
-        if isinstance(listed := node.known_input, Listed) and listed.is_repeated:
+        if isinstance(listed := node.known_input, Listed) and listed.base:
             text = node.attributes.get(names.INPUT_MESSAGES)
             if type(text) is str:
                 for attributes in (node.attributes, node.span.attributes):
@@ -20,7 +21,7 @@ def fold(run: Run) -> bool:
                         attributes[names.INPUT_MESSAGES] = listed
                         run.folded.append((attributes, listed))
                 listed.drop_text()
-    return len(run.folded) > count
+    return bool(run.folded)
 
 
 def unfold(run: Run) -> None:
