@@ -115,7 +115,7 @@ def test_texts_that_begin_alike_each_keep_their_own_content(seed):
     for _ in range(200):
         kept = rng.choice([len(text), rng.randrange(100, len(text) + 1), max(len(text) // PIECE * PIECE, 100)])
         text = text[:kept] + "".join(rng.choices("ab😀", k=rng.choice([0, 1, PIECE, 3 * PIECE + 5])))
-        pieces, rest = cutter.cut(text)
+        pieces, rest = cutter.cut(text, len(text))
         assert "".join(pieces) + rest == text
 
 

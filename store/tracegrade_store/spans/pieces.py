@@ -4,7 +4,7 @@ A history only grows, so pieces of one length are the same in each span that rep
 """
 
 PIECE = 2048  # characters
-_OPENING, _VERY_LONG = 64, 2**16  # characters
+_OPENING, _VERY_LONG = 64, 2**16  # characters: of a text, and of a span
 
 JOINED_ROWS = 256  # at a time, since a row can stand for far more than is stored of it
 WHOLE_VALUES = (
@@ -26,10 +26,10 @@ class Cutter:
     def __init__(self) -> None:
         self._latest: dict[str, list[str]] = {}
 
-    def cut(self, text: str) -> tuple[list[str], str]:
-        """The pieces, and the rest."""
-        # ClickHouse reads whole granules, and sizes them by what is stored. This keeps one near 64 MB when joined.
-        uncut = len(text) // (6 if len(text) > _VERY_LONG else 32)
+    def cut(self, text: str, span_size: int) -> tuple[list[str], str]:
+        """The pieces, and the rest. `span_size` counts the characters of all its span's values."""
+        # ClickHouse reads whole granules: 1,024 rows, or 10 MB as stored. This keeps one near 64 MB when joined.
+        uncut = len(text) // 6 if span_size > _VERY_LONG else 0
         opening, start, end = text[:_OPENING], 0, (len(text) - uncut) // PIECE * PIECE
         earlier = self._latest.get(opening, [])
         for piece in earlier:

@@ -63,16 +63,19 @@ def _blocks(spans: list[Span]) -> Generator[bytes, None, None]:
     first, joined, rows = 0, 0, []
     for end, span in enumerate(spans, 1):
         texts, letters = as_stored(span.attributes)
-        rows.append(_cut(texts, letters, cutter))
-        joined += sum(map(len, texts.values()))
+        size = sum(map(len, texts.values()))
+        rows.append(_cut(texts, letters, size, cutter) if size > PIECE else (texts, letters, [()] * len(texts)))
+        joined += size
         if joined >= _BLOCK_CHARACTERS or end == len(spans):
             yield from _native([*_columns(spans[first:end], rows)], len(rows))
             first, joined, rows = end, 0, []
 
 
 def _columns(spans: list[Span], attributes: list[_Cut]) -> Iterator[Column]:
+    """Columns that are left out are empty, or 0."""
     for name, (kind, field) in _FIELDS.items():
-        yield name, kind, [*map(attrgetter(field), spans)]
+        if any(values := [*map(attrgetter(field), spans)]):
+            yield name, kind, values
     resources = {key: _resource(each) for key, each in {id(span.resource): span.resource for span in spans}.items()}
     for kinds, rows in (
         (
@@ -92,13 +95,12 @@ def _resource(attributes: Attributes) -> tuple[dict[str, str], str, str]:
     return texts, letters, texts.get("service.name", "")
 
 
-def _cut(texts: dict[str, str], letters: str, cutter: Cutter) -> _Cut:
-    if not (long := [name for name, text in texts.items() if len(text) > PIECE]):
-        return texts, letters, [()] * len(texts)
+def _cut(texts: dict[str, str], letters: str, size: int, cutter: Cutter) -> _Cut:
     rests = texts.copy()
     pieces: dict[str, Sequence[str]] = dict.fromkeys(texts, ())
-    for name in long:
-        pieces[name], rests[name] = cutter.cut(texts[name])
+    for name, text in texts.items():
+        if len(text) > PIECE:
+            pieces[name], rests[name] = cutter.cut(text, size)
     return rests, letters, [*pieces.values()]
 
 
@@ -111,7 +113,6 @@ def _link(link: Link) -> tuple[Any, ...]:
 
 
 def _nested(prefix: str, kinds: dict[str, str], lists: list[Any]) -> Iterator[Column]:
-    """Columns that are left out are empty."""
     for position, (name, kind) in enumerate(kinds.items() if any(lists) else ()):
         yield f"{prefix}.{name}", f"Array({kind})", [each and [item[position] for item in each] for each in lists]
 

@@ -16,6 +16,7 @@ from tracegrade_store.verdicts.turns import Place
 
 CACHED_SPANS = 50_000
 _OBJECTS_PER_SPAN = 25
+_COMING_SPANS = 20_000  # the next batch of turns will last too
 IDLE_SECONDS = 900  # which is also how long an erased turn can stay in memory
 
 
@@ -84,4 +85,4 @@ class TurnCache:
             loaded.run.reading = None  # they refer to each other
             self._size -= loaded.size
             self.states.pop(loaded.run.id, None)
-        expect_lasting(_OBJECTS_PER_SPAN * self._size)
+        expect_lasting(_OBJECTS_PER_SPAN * (self._size and self._size + _COMING_SPANS))
