@@ -49,7 +49,9 @@ def test_a_secret_is_found_wherever_it_parts_from_an_earlier_copy(text, secret):
 
 
 def test_a_long_prompt_and_a_long_last_message_are_searched_once():
-    prompt, result = ({"role": role, "parts": [{"type": "text", "content": role * 5000}]} for role in ("system", "tool"))
+    prompt, result = (
+        {"role": role, "parts": [{"type": "text", "content": role * 5000}]} for role in ("system", "tool")
+    )
     rng = random.Random(3)
     chats = [[prompt, *history(rng, 2)[:1], result] for _ in range(3)]
     body = body_of(*(json.dumps(each) for chat in chats for each in (chat, [*chat, {"role": "user"}])))

@@ -31,7 +31,7 @@ class EmbeddedSession(Session):
     def raw_insert(self, table: str, *, insert_block: bytes | Generator[bytes, None, None], fmt: str) -> None:
         # The client's own file has a name, so a kill would leave these rows where no erasure looks.
         # chdb's `send_insert` needs no file, but reports success for rows that the table has refused.
-        with self._engine.writing(table), tempfile.TemporaryFile() as file:
+        with self._engine.writing(table), tempfile.TemporaryFile(buffering=2**18) as file:
             file.writelines([insert_block] if isinstance(insert_block, bytes) else insert_block)
             file.seek(0)
             self._client.command(f"INSERT INTO {table} FROM INFILE '/dev/fd/{file.fileno()}' FORMAT {fmt}")

@@ -51,6 +51,7 @@ FOR_SOME_CALLS = frozenset(
         *("additional_table_filters", "alter_sync", "compile_expressions", "distributed_foreground_insert"),
         *("format_schema", "format_schema_message_name", "format_schema_source"),
         *("input_format_defaults_for_omitted_fields", "input_format_json_named_tuples_as_objects"),
+        "input_format_json_read_objects_as_strings",
         *("input_format_parallel_parsing", "input_format_protobuf_oneof_presence", "input_format_skip_unknown_fields"),
         *("max_block_size", "max_execution_time", "max_memory_usage", "max_result_bytes", "max_result_rows"),
         *("max_threads", "min_insert_block_size_bytes", "min_insert_block_size_rows", "mutations_sync"),

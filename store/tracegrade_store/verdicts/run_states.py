@@ -28,6 +28,7 @@ _INSERT_SETTINGS: Settings = {
     "max_threads": 1,
     "optimize_on_insert": 0,  # no two rows share a key
     "input_format_json_named_tuples_as_objects": 0,
+    "input_format_json_read_objects_as_strings": 1,  # a verdict is then copied, not escaped and unescaped
 }
 
 
@@ -58,7 +59,7 @@ class Change:
     after: RunState
     verdict: Verdict | dict[str, Any] | None
     """Or only the columns that are stored of it. None for a retired run."""
-    body: str
+    body: bytes
     """The verdict as JSON."""
 
     def summarized(self) -> "Change":
@@ -182,8 +183,9 @@ def _effect_row(state: RunState, key: EffectKey) -> dict[str, Any]:
 
 def _insert(db: Database, table: str, rows: list[dict[str, Any]]) -> None:
     if rows:
+        lines = (orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in rows)
         with db.client(_INSERT_SETTINGS) as client:
-            client.raw_insert(table, insert_block=orjson.dumps(rows), fmt="JSONEachRow")
+            client.raw_insert(table, insert_block=lines if db.is_embedded else b"".join(lines), fmt="JSONEachRow")
 
 
 def _keys(state: RunState) -> set[tuple[str, str, int]]:
@@ -211,7 +213,7 @@ def _row(change: Change) -> dict[str, Any]:
         "published_at": _time(state.published_ns),
         "settles_at": _time(state.settles_ns),
         "effects": _EFFECTS.dump_json(state.effects).decode() if state.effects else "[]",
-        "body": change.body,
+        "body": orjson.Fragment(change.body) if change.body else "",
         "edition": state.edition,
         "is_given_up": state.is_given_up,
         **(turn_row(state.turn) if state.turn else {}),

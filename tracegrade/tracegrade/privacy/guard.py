@@ -47,4 +47,4 @@ def final_changes(db: Database, state: RunState, now_ns: int) -> list[Change]:
         return []
     revision = max(now_ns, state.revision + 1)
     after = replace(state, revision=revision, state="published", published_ns=now_ns, settles_ns=None)
-    return [Change(state, after, Verdict.model_validate_json(stored.body), stored.body)]
+    return [Change(state, after, Verdict.model_validate_json(stored.body), stored.body.encode())]

@@ -79,4 +79,4 @@ class OlderRuns:
                 verdict = Verdict.model_validate_json(found.body)
                 # The least rise, so that whatever another worker has graded meanwhile stands.
                 after = replace(state, revision=state.revision + 1, turn=turn._replace(tools=tools_of(verdict)))
-                yield Change(state, after, verdict, found.body)
+                yield Change(state, after, verdict, found.body.encode())

@@ -53,7 +53,7 @@ def next_state(
         edition=edition,
         is_given_up=is_given_up,
     )
-    return Change(before, after, verdict, body.decode())
+    return Change(before, after, verdict, body)
 
 
 def retired(before: RunState, now_ns: int) -> Change:
@@ -71,12 +71,12 @@ def retired(before: RunState, now_ns: int) -> Change:
         turn=None,
         edition="",
     )
-    return Change(before, after, None, "")
+    return Change(before, after, None, b"")
 
 
 def _as_json(verdict: Verdict) -> bytes:
     try:
-        return orjson.dumps(verdict, default=_fields_of)
+        return bytes(memoryview(orjson.dumps(verdict, default=_fields_of)))  # its own keeps kilobytes to spare
     except orjson.JSONEncodeError:  # the slower one also takes an integer of over 64 bits
         return verdict.model_dump_json().encode()
 
