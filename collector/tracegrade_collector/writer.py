@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 _WAIT_FOR_EACH_SENDER, _LONGEST_WAIT = 0.01, 0.2
 # Python reads a span, or an attribute, in the time that ClickHouse takes to store and merge so many repeated bytes.
 _SPAN_AS_BYTES, _ATTRIBUTE_AS_BYTES = 2000, 300
-_SILENCE_FOR_EACH_SENDER, _LONGEST_SILENCE = 0.07, 0.5  # towards the worker, while requests keep coming
+# Towards the worker, while requests keep coming. Small inserts are live traffic, whose verdicts are awaited.
+_SILENCE_FOR_EACH_SENDER, _SILENCE_FOR_EACH_SPAN, _LONGEST_SILENCE = 0.07, 0.0006, 0.5
 _SLOWEST_INSERT_NS = 40 * 10**9  # workers look back 60 s for an insert that ends long after its stamp
 
 
@@ -108,13 +109,13 @@ class Writer:
                 try:
                     await self._await_senders(senders)
                 finally:
-                    self._tell(senders)
+                    self._tell(senders, sum(entry.request.spans for entry in batch))
 
-    def _tell(self, senders: int) -> None:
+    def _tell(self, senders: int, spans: int) -> None:
         """Grading has a high fixed cost too, so a burst is announced when it ends."""
         goes_on = self._waiting or self._expected or (self.arriving and senders > 1)
-        silence = min(_SILENCE_FOR_EACH_SENDER * senders, _LONGEST_SILENCE) if goes_on else 0
-        if self._on_stored and time.monotonic() >= self._untold_since + silence:
+        silence = min(_SILENCE_FOR_EACH_SENDER * senders, _SILENCE_FOR_EACH_SPAN * spans, _LONGEST_SILENCE)
+        if self._on_stored and time.monotonic() >= self._untold_since + (silence if goes_on else 0):
             self._untold_since = math.inf
             self._on_stored()
 

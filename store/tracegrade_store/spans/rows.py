@@ -60,7 +60,7 @@ def insert_spans(db: Database, spans: Iterable[Span]) -> None:
 def _blocks(spans: list[Span]) -> Generator[bytes, None, None]:
     """ClickHouse joins each block's pieces for the digest, and then makes one part of all blocks."""
     cutter = Cutter()
-    first, joined, rows = 0, 0, []
+    first, joined, rows = 0, 0, list[_Cut]()
     for end, span in enumerate(spans, 1):
         texts, letters = as_stored(span.attributes)
         size = sum(map(len, texts.values()))
