@@ -95,3 +95,11 @@ def test_a_duplicate_names_the_turn_that_it_repeats_and_masks_its_record():
     _, second = verdicts([span for turn in turns for span in turn.end()], LOOSE)
     (repeats,) = (each.repeats for each in (*second.findings, *second.suspected) if each.repeats)
     assert (repeats.run_id, repeats.record_id) == (turns[0].trace_id, "[secret]")
+
+
+def test_half_a_surrogate_pair_in_a_repr_costs_neither_the_verdict_nor_the_id():
+    run = RunBuilder()
+    run.checks()
+    run.pay(attributes={"gen_ai.tool.call.result": r"{'id': 'P-1', 'note': 'cut \ud83d'}"})
+    graded = verdict(run.end())
+    assert (graded.verdict, graded.steps[-1].result_ids) == ("PASS", ["P-1"])

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 from pydantic_core import from_json
 
-_MASK_WORDS = r"(?i:redacted|masked|elided|scrubbed|not serializable|truncated due to size exceeding limit)"
+_MASK_WORDS = r"(?i:redacted|masked|elided|scrubbed|not serializable|truncated(?: due to size exceeding limit)?)"
 _MASK_IN_TEXT = re.compile(rf"[_\[<](?:(?<=_)_|(?<!_)){_MASK_WORDS}(?:__|[\]>])")
 _OPENS_WORD = re.compile(r"\[[a-zA-Z]")
 _MASK = re.compile(rf"{_MASK_IN_TEXT.pattern}|\*{{3,}}")

@@ -54,7 +54,9 @@ def _literal(node: ast.expr) -> Any:
             return {str(_literal(key)): _literal(item) for key, item in zip(node.keys, node.values, strict=True) if key}
         case ast.List() | ast.Tuple() | ast.Set():
             return [_literal(item) for item in node.elts]
-        case ast.Constant(value=str() | int() | float() | None):
+        case ast.Constant(value=str(text)):
+            return text.encode(errors="backslashreplace").decode()  # a repr can spell half a surrogate pair
+        case ast.Constant(value=int() | float() | None):
             return node.value
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(size) | float(size))):
             return -size
