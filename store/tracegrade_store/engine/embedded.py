@@ -30,8 +30,7 @@ _OPTIONS = {
     "merge_tree.max_postpone_time_for_failed_mutations_ms": 1000,  # a deletion goes on soon after there is room
     "merge_tree.merge_max_block_size_bytes": 2**20,  # so that a merge uses the same memory again and again
     "merge_tree.materialize_statistics_on_merge": 0,  # they serve to plan joins, which our queries seldom need
-    # An insert or a deletion wakes its table. By default, idle tables and the memory gauge take 2% of a core.
-    "background_processing_pool_thread_sleep_seconds_if_nothing_to_do": 2,
+    # Fewer idle wake-ups. The pool that merges keeps its short sleep, which a deletion waits out for every few parts.
     "background_streaming_processing_pool_thread_sleep_seconds_if_nothing_to_do": 60,
     "memory_worker_period_ms": 500,
 }
