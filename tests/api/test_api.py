@@ -160,7 +160,7 @@ def test_a_wrong_query_or_place_is_a_message(site, tmp_path):
 
 def test_the_ready_query_for_duplicates_lists_both_deliveries(site):
     rows = site.server.sql(site.get("queries/duplicate-effects").json()["sql"])
-    assert [(row[4], row[-1]) for row in rows] == [("P-1", site.first.trace_id), ("P-2", site.again.trace_id)]
+    assert [(row[4], row[8]) for row in rows] == [("P-1", site.first.trace_id), ("P-2", site.again.trace_id)]
 
 
 @pytest.mark.parametrize("table", ["runs", "verdicts", "findings", "tried_rules", "steps", "conversations"])
