@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any, Self
@@ -73,6 +73,10 @@ class Connection:
         if rows:
             with self.client() as client:
                 client.insert(table, rows, columns)
+
+    def insert_block(self, chunks: Generator[bytes, None, None]) -> bytes | Generator[bytes, None, None]:
+        """The embedded client streams to a file, which spares memory. The HTTP client retries only a whole body."""
+        return chunks if self.is_embedded else b"".join(chunks)
 
     def stored(self, table: str) -> str:
         """How ALTER and DELETE must name a table."""

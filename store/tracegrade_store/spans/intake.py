@@ -45,9 +45,8 @@ def insert_requests(db: Database, requests: Iterable[tuple[bytes, Sender | str]]
     """
     if db.engine:
         db.engine.require_room(RESERVE_BYTES)
-    rows = _rows(requests, arrived_ns)
-    # The embedded client streams rows to a file, which spares fresh memory. The HTTP client retries only a whole body.
-    schema, block = (_SCHEMA_BY_PATH, rows) if db.is_embedded else (_SCHEMA_BY_TEXT, b"".join(rows))
+    schema = _SCHEMA_BY_PATH if db.is_embedded else _SCHEMA_BY_TEXT
+    block = db.insert_block(_rows(requests, arrived_ns))
     with db.client({**schema, **_PARSING, **ONE_PART}) as client:
         client.raw_insert("span_intake", insert_block=block, fmt="Protobuf")
 

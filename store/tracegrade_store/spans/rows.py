@@ -52,9 +52,8 @@ def insert_spans(db: Database, spans: Iterable[Span]) -> None:
     if db.engine:
         db.engine.require_room(RESERVE_BYTES)
     ordered = sorted(spans, key=attrgetter("trace_id", "start_ns"))  # as the table is, and so that histories grow
-    blocks = _blocks(ordered)
     with db.client(_SETTINGS) as client:
-        client.raw_insert("row_intake", insert_block=blocks if db.is_embedded else b"".join(blocks), fmt="Native")
+        client.raw_insert("row_intake", insert_block=db.insert_block(_blocks(ordered)), fmt="Native")
 
 
 def _blocks(spans: list[Span]) -> Generator[bytes, None, None]:

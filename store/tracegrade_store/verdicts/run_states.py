@@ -185,7 +185,7 @@ def _insert(db: Database, table: str, rows: list[dict[str, Any]]) -> None:
     if rows:
         lines = (orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in rows)
         with db.client(_INSERT_SETTINGS) as client:
-            client.raw_insert(table, insert_block=lines if db.is_embedded else b"".join(lines), fmt="JSONEachRow")
+            client.raw_insert(table, insert_block=db.insert_block(lines), fmt="JSONEachRow")
 
 
 def _keys(state: RunState) -> set[tuple[str, str, int]]:
