@@ -27,9 +27,10 @@ def test_whole_texts_decide():
     assert graded("Order O-4711 is late", "Sorry").verdict == "PASS"
     assert graded("Order O-4711 is late", "Sorry, a refund").verdict == "FAIL"
     assert graded("Order O-1 is late", "Sorry").verdict == "FAIL"
+    assert graded("Order O-1 is late (today)", "Sorry. Your card (masked): 1234").verdict == "FAIL"
 
 
-@pytest.mark.parametrize("mark", ["...[truncated]", " <TRUNCATED>"])
+@pytest.mark.parametrize("mark", ["...[truncated]", " <TRUNCATED>", "… (truncated)"])
 def test_what_may_stand_behind_the_mark_neither_passes_nor_fails(mark):
     assert graded("Order O-4711 is late", f"Sorry, a ref{mark}").verdict == "INCONCLUSIVE"
     assert graded(f"Order O-1 is late, and{mark}", "Sorry").verdict == "INCONCLUSIVE"
