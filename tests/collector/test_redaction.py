@@ -110,6 +110,14 @@ def test_the_prefilter_misses_nothing(pattern, text):
             assert may_hold(b"x" + form.encode() + b"x")
 
 
+def test_the_prefilter_sees_any_character_behind_its_escape():
+    for code in range(128):
+        may_hold = prefilter([rf"<\x{code:02x}>"])
+        assert may_hold(rb"<\u%04x>" % code)
+        assert may_hold(rb"<\\u%04X>" % code)
+        assert not may_hold(rb"\u003c \u0026 \u003e")
+
+
 def test_no_length_byte_hides_a_secret():
     redactor = Redactor(b"k", [r"^PIN\d+$"])
     for length in range(len(KEY), 140):

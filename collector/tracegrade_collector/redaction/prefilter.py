@@ -2,7 +2,8 @@ r"""One RE2 pass that tells whether bytes may hold a secret. It may say yes wron
 
 It runs over whole serialized requests, so each pattern is loosened in two ways. Assertions (`^`, `$`, `\b`) go,
 because protobuf's tags and lengths stand right beside a text. And every character may also appear as JSON escapes
-it, to any depth: `/` as `\/` or `\u002f`, `"` as `\"` or `\\\"`.
+it, to any depth: `/` as `\/` or `\u002f`, `"` as `\"` or `\\\"`. No usual encoder escapes a letter or a digit, so
+such an escape is a yes by itself. That keeps the automaton small, which RE2 builds while it searches.
 """
 
 import re
@@ -22,6 +23,7 @@ _PIECE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_ESCAPED_LETTER_OR_DIGIT = r"\\u00(?i:3[0-9]|[46][1-9a-f]|[57][0-9a])"
 SHORT_ESCAPES = {'"': '"', "/": "/", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -42,7 +44,7 @@ def _prefilter(patterns: tuple[str, ...]) -> Callable[[bytes], bool]:
     loosened = "|".join(f"(?:{_PIECE.sub(_loosen, pattern)})" for pattern in patterns)
     try:
         # A plain search would go on to find where the match begins, backwards, which costs far more than finding it.
-        search = compile_bytes(rf"\C*?(?:{loosened})", capture=False).match
+        search = compile_bytes(rf"\C*?(?:{loosened}|{_ESCAPED_LETTER_OR_DIGIT})", capture=False).match
     except re2.error:  # too large for RE2 once loosened, so everything gets the exact search
         return lambda _: True
     return lambda data: search(data) is not None
@@ -64,8 +66,9 @@ def _or_escaped(atom: str) -> str:
     any_case = compile_bytes(f"(?s:{atom})|(?is:{atom})")
     matched = {chr(code) for code in range(128) if any_case.fullmatch(bytes([code]))}
     escapes = [letter for letter, character in SHORT_ESCAPES.items() if character in matched]
+    signs = {character for character in matched if not character.isalnum()}
     for high in range(8):
-        if low := "".join(f"{code:x}" for code in range(16) if chr(high * 16 + code) in matched):
+        if low := "".join(f"{code:x}" for code in range(16) if chr(high * 16 + code) in signs):
             escapes.append(f"u00{high}(?i:[{low}])")
     if any_case.search(_beyond_ascii()):
         escapes.append(
