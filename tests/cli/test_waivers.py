@@ -77,6 +77,16 @@ def test_the_store_keeps_them_for_each_command():
     assert "| kim | 2097-01-31 | Instalments look alike. |" in tracegrade("report", "--format", "markdown").out
 
 
+def test_a_backtest_shows_a_finding_become_a_waived_one(tmp_path):
+    (tmp_path / "strict.yaml").write_text(SOFTENED.partition("waivers:")[0])
+    tracegrade("import", "--policy", "strict.yaml", stdin=as_file(paying("twice", 2)))
+    (found,) = rows("backtest", "--policy", "policy.yaml")
+    assert found["codes"] == [
+        {"kind": "finding", "code": DUPLICATE, "gained": 0, "lost": 1},
+        {"kind": "waived", "code": DUPLICATE, "gained": 1, "lost": 0},
+    ]
+
+
 def test_a_sender_cannot_date_a_run_back_to_before_the_expiry(tmp_path):
     (tmp_path / "policy.yaml").write_text(SOFTENED.replace("31 Jan 2097", "2021-01-31"))
     old = as_file(paying("old", 2, at=-8 * 365 * 86_400_000))

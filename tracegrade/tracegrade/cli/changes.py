@@ -61,7 +61,9 @@ def _only_in(verdict: VerdictJson, other: VerdictJson) -> Iterator[dict[str, Any
 
     for name, kind in _KINDS.items():
         known = set(map(identity, other[name]))
-        yield from ({"kind": kind, **remark} for remark in verdict[name] if identity(remark) not in known)
+        for remark in verdict[name]:
+            if identity(remark) not in known:
+                yield {"kind": "waived" if remark.get("waiver") else kind, **remark}
 
 
 def print_changes(changes: Changes, verb: str) -> None:
