@@ -241,10 +241,10 @@ def test_a_tenant_does_not_wait_behind_the_backlog_of_another(database, monkeypa
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "hung"])
 def test_a_lost_child_loses_no_run_and_blames_none(database, graded_by, monkeypatch, caplog, number):
-    answer, lost = Read.answer, []
+    answer, lost, once = Read.answer, [], threading.Lock()
 
     def striking(read, db):
-        if graded_by["children"] and not lost:
+        if graded_by["children"] and once.acquire(blocking=False):  # each child's reads have a thread
             monkeypatch.setattr(children, "SILENCE_SECONDS", 0.5)
             lost.extend(child_processes())
             for pid in lost:
