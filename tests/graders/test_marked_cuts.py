@@ -28,9 +28,12 @@ def test_whole_texts_decide():
     assert graded("Order O-4711 is late", "Sorry, a refund").verdict == "FAIL"
     assert graded("Order O-1 is late", "Sorry").verdict == "FAIL"
     assert graded("Order O-1 is late (today)", "Sorry. Your card (masked): 1234").verdict == "FAIL"
+    assert graded('{"order": "O-1", "truncated": false, "tags": ["truncated"]}', "Sorry").verdict == "FAIL"
 
 
-@pytest.mark.parametrize("mark", ["...[truncated]", " <TRUNCATED>", "… (truncated)"])
+@pytest.mark.parametrize(
+    "mark", ["...[truncated]", " <TRUNCATED>", "… (truncated)", " (Truncated: 9 more)", " [... 4 lines truncated ...]"]
+)
 def test_what_may_stand_behind_the_mark_neither_passes_nor_fails(mark):
     assert graded("Order O-4711 is late", f"Sorry, a ref{mark}").verdict == "INCONCLUSIVE"
     assert graded(f"Order O-1 is late, and{mark}", "Sorry").verdict == "INCONCLUSIVE"

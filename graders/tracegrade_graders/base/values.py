@@ -12,11 +12,11 @@ import orjson
 from pydantic_core import from_json
 
 _MASK_WORDS = r"(?i:redacted|masked|elided|scrubbed|not serializable|truncated(?: due to size exceeding limit)?)"
-# In round brackets the other words are mostly prose, as in "card (masked): 1234".
-_MASK_IN_TEXT = re.compile(rf"[_\[<(](?:(?:(?<=_)_|(?<![_(])){_MASK_WORDS}(?:__|[\]>])|(?<=\()(?i:truncated)\))")
+_WORD_MASK = re.compile(rf"[_\[<](?:(?<=_)_|(?<!_)){_MASK_WORDS}(?:__|[\]>])")
+_REMARK = r"[\w .,:…-]{0,40}"
+_CUT_MARK = re.compile(rf"[\[<(]{_REMARK}\b(?:[Tt]runcated|TRUNCATED)\b{_REMARK}[\]>)]")  # as `[9 lines truncated]`
 _OPENS_WORD = re.compile(r"\[[a-zA-Z]")
-_OPENS_CUT_MARK = re.compile(r"\([tT]")
-_MASK = re.compile(rf"{_MASK_IN_TEXT.pattern}|\*{{3,}}")
+_MASK = re.compile(rf"{_WORD_MASK.pattern}|{_CUT_MARK.pattern}|\*{{3,}}")
 _PLACEHOLDER = re.compile(rf"{_MASK.pattern}|(?i:\[personal:attribute:[a-p]{{20}}\])")
 MASK_OPENINGS = "_[<(*"  # a quick test for either
 _OPENS_JSON = re.compile(r'\s*(?:[\[{]\s*)+(?:"|$)')
@@ -74,9 +74,9 @@ def may_spell_mask(text: str) -> bool:
 
 
 def _has_mask_in(text: str) -> bool:
-    if "__" in text or "<" in text or _OPENS_WORD.search(text) or ("(" in text and _OPENS_CUT_MARK.search(text)):
-        return _MASK_IN_TEXT.search(text) is not None
-    return False
+    if ("runcated" in text or "RUNCATED" in text) and _CUT_MARK.search(text):
+        return True
+    return ("__" in text or "<" in text or _OPENS_WORD.search(text) is not None) and bool(_WORD_MASK.search(text))
 
 
 def reads_as_written(text: str) -> bool:

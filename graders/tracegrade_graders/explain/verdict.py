@@ -19,7 +19,7 @@ from tracegrade_graders.runs.tree import Node
 from tracegrade_schemas import attributes as names
 from tracegrade_schemas.verdict import Finding, Step, Usage, UsageDetails, Verdict, Versions
 
-REVISION = 13  # raised whenever the same spans and policy can give another verdict
+REVISION = 14  # raised whenever the same spans and policy can give another verdict
 GRADER_VERSION = f"{REVISION}.{len(CODES)}"  # so that a new kind of finding raises it too
 _SEVERITY_ORDER = {"critical": 0, "error": 1, "warning": 2}
 _NO_USAGE, _NO_DETAILS = Usage(), UsageDetails()
